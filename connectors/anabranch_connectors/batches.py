@@ -88,6 +88,8 @@ class Batch:
 
     def between(self, start: int, stop: int) -> "Batch":
         """The part between two of its positions."""
+        if (start, stop) == (self.start, self.stop):
+            return self
         rejected = [item for item in self.rejected if start <= item.position < stop]
         first = start - self.start - sum(item.position < start for item in self.rejected)
         table, origins = self.table.slice(first, stop - start - len(rejected)), self.origins

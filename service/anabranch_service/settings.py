@@ -47,6 +47,7 @@ class Settings(BaseSettings):
     job_memory: ByteSize = Field(
         default_factory=lambda: ByteSize(psutil.virtual_memory().total // 2), ge=10**6
     )
+    job_disk: ByteSize | None = Field(None, ge=10**6)
     job_time: float = Field(4 * 3_600, gt=0, le=365 * 86_400)
     job_slots: int = Field(2, ge=1, le=256)
     job_lease: float = Field(10, ge=1)

@@ -278,8 +278,9 @@ def test_a_job_request_is_removed_only_once_it_is_recorded(store):
 def test_a_commit_in_the_middle_of_a_status_does_not_hide_its_records(store, sender, monkeypatch):
     sender.send(stream(store), batch(TABLE, 0, SIZE), "file")
     view, loop = store.view("plant"), RedisLoop(store, "one")
-    backlog = view.shelf.backlog
-    monkeypatch.setattr(view.shelf, "backlog", lambda position: settle(loop, store) and backlog(position))
+    standing = view.shelf.standing
+    assert (view.status().records, view.status().pending) == (0, SIZE)
+    monkeypatch.setattr(view.shelf, "standing", lambda: settle(loop, store) and standing())
     status = view.status()
     assert (status.records, status.pending) == (SIZE, 0)
 
@@ -289,8 +290,8 @@ def test_a_marker_left_on_the_bus_does_not_hide_the_records_of_that_commit(store
     sender.send(info, batch(TABLE, 0, SIZE), "file")
     sender.mark(info, End("file"))
     view, processor, records = store.view("plant"), Processor(store, bus), bus.read({"plant": 0}, 1, 0)[0]
-    backlog = view.shelf.backlog
-    monkeypatch.setattr(view.shelf, "backlog", lambda at: processor.handle(*records) or backlog(at))
+    standing = view.shelf.standing
+    monkeypatch.setattr(view.shelf, "standing", lambda: processor.handle(*records) or standing())
     status = view.status()
     assert (status.records, status.pending) == (SIZE, 0)
 

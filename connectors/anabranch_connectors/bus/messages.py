@@ -20,6 +20,7 @@ MAX_CHUNK_BYTES = 64 * 2**20
 """What a chunk may hold once it is decompressed."""
 _TARGET_BYTES = 4 * 2**20
 _ENVELOPE_BYTES = 100
+_FILL = 0.9  # of a message, so that few chunks turn out too large and are compressed twice
 _FORMAT = struct.pack("3sB", b"ANB", 1)
 
 
@@ -121,34 +122,36 @@ def decode(data: bytes) -> Message:
 
 
 def chunks(batch: Batch, source: str, *, live: bool = True, baseline: bool = False) -> Iterator[Chunk]:
-    """Cuts a batch of any length into chunks that fit the bus."""
+    """Cuts a batch of any length into chunks that fit the bus. Each one's size sets the next's length."""
     check_width(batch.roles)
-    table, origins = batch.table, batch.origins
-    # The quick bound counts all of a buffer that a slice shares, so it can only rule out a cut.
-    small = len(table) < 2 or table.get_total_buffer_size() <= _TARGET_BYTES
-    share = 1.0 if small else _TARGET_BYTES / max(1, table.nbytes)
-    if share >= 1:
-        raw = table_bytes(table)
+    start, length = batch.start, _FILL * MAX_MESSAGE_BYTES / (8 * batch.table.num_columns + 8)
+    while True:
+        part = batch.between(start, min(start + max(1, int(length)), batch.stop))
+        raw, origins = table_bytes(part.table), part.origins
         chunk = Chunk(
             source=source,
-            start=batch.start,
-            stop=batch.stop,
-            records=len(table),
-            roles=batch.roles,
+            start=part.start,
+            stop=part.stop,
+            records=len(part.table),
+            roles=part.roles,
             table=compress(raw),
-            rejected=batch.rejected,
+            rejected=part.rejected,
             live=live,
             baseline=baseline,
             sources=origins.sources if origins else [],
             places=origins.places.astype("<i8").tobytes() if origins else None,
         )
         size = len(chunk.table) + len(msgspec.msgpack.encode(msgspec.structs.replace(chunk, table=b"")))
-        share = min((MAX_MESSAGE_BYTES - _ENVELOPE_BYTES) / size, MAX_CHUNK_BYTES / len(raw))
-        if share >= 1:
+        room = (MAX_MESSAGE_BYTES - _ENVELOPE_BYTES) / size
+        length = (part.stop - part.start) * min(_FILL * room, _TARGET_BYTES / len(raw))
+        if room >= 1 and len(raw) <= MAX_CHUNK_BYTES:
             yield chunk
+        elif part.stop - part.start > 1:
+            continue
+        else:
+            yield from chunks(_set_aside(part), source, live=live, baseline=baseline)
+        if (start := part.stop) == batch.stop:
             return
-    for part in _parts(batch, 0.9 * share):
-        yield from chunks(part, source, live=live, baseline=baseline)
 
 
 def check_width(roles: Roles) -> None:
@@ -159,15 +162,11 @@ def check_width(roles: Roles) -> None:
         )
 
 
-def _parts(batch: Batch, share: float) -> Iterator[Batch]:
-    if batch.stop - batch.start < 2:
-        records = batch.record_positions()
-        if not batch.roles.variables and not len(records):
-            raise InputError(f"The column names take more than the limit of {MAX_MESSAGE_BYTES:,} bytes.")
-        cause = f"the record takes more than the limit of {MAX_MESSAGE_BYTES:,} bytes, even compressed"
-        rejected = batch.rejected or [Rejected(position, cause) for position in records.tolist()]
-        yield replace(batch, table=pa.table({}), roles=Roles(()), rejected=rejected)
-        return
-    step = max(1, int((batch.stop - batch.start) * share))
-    for start in range(batch.start, batch.stop, step):
-        yield batch.between(start, min(start + step, batch.stop))
+def _set_aside(batch: Batch) -> Batch:
+    """For one record, or none, that no chunk can hold."""
+    records = batch.record_positions()
+    if not batch.roles.variables and not len(records):
+        raise InputError(f"The column names take more than the limit of {MAX_MESSAGE_BYTES:,} bytes.")
+    cause = f"the record takes more than the limit of {MAX_MESSAGE_BYTES:,} bytes, even compressed"
+    rejected = batch.rejected or [Rejected(position, cause) for position in records.tolist()]
+    return replace(batch, table=pa.table({}), roles=Roles(()), rejected=rejected)

@@ -12,7 +12,6 @@ from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES, Bus
 from anabranch_connectors.bus.messages import Chunk, Content
 from anabranch_connectors.store.config import StreamInfo
 from anabranch_connectors.store.redis_store import Store
-from anabranch_connectors.store.view import StreamView
 
 MAX_SERVED_GROUP_VALUES = 50_000_000
 """The records that wait are part of a checkpoint, and Redis takes 512 MB in one value."""
@@ -45,8 +44,7 @@ class Sender:
         self._publish(info, [(messages.encode(info.uid, marker), 0)])
 
     def check_room(self, info: StreamInfo) -> None:
-        shelf = self._store.shelf(info)
-        backlog = shelf.backlog(StreamView(info, shelf).progress().position)
+        backlog = self._store.shelf(info).standing().backlog
         if backlog.size and backlog.size >= self._bus.capacity(self._store.count()):
             raise BusFull(
                 f"The stream {info.name!r} has {backlog.records:,} records ({backlog.size / 1e6:,.0f} MB) "

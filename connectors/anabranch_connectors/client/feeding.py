@@ -1,6 +1,5 @@
 """Sends sources of records to a stream, each record once."""
 
-import copy
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -49,7 +48,6 @@ class Feed:
 
     def send(self, reader: Reader, baseline: bool = False) -> Iterator[Batch]:
         """Yields each batch once the service has it safe."""
-        fresh = copy.deepcopy(reader.columns)
         batches, held = iter(reader), []
         for batch in batches:
             held.append(batch)
@@ -61,7 +59,7 @@ class Feed:
             resume = Resume(uuid.uuid4().hex)
         else:
             name = f"{'baseline' if baseline else 'file'}-{fingerprint(held[-1])}"
-            resume = self._resume(name, lambda: Reader(reader.sources, fresh), " and ".join(reader.sources))
+            resume = self._resume(name, reader)
         live = not baseline and (reader.is_live or self.pace.is_set)
         digests = Digests()
         self._last_source = self._last_source or (None if baseline else resume.source)
@@ -77,7 +75,7 @@ class Feed:
                 "POST", f"{stream_path(self.stream)}/flush", params={"source": self._last_source}
             )
 
-    def _resume(self, name: str, reopen: Callable[[], Reader], shown: str) -> Resume:
+    def _resume(self, name: str, reader: Reader) -> Resume:
         """Files that start alike are told apart by a digest of all that was sent of each."""
         self.api.settled(self.stream)
         earlier = []
@@ -88,7 +86,8 @@ class Feed:
             earlier.append(state)
         if not earlier:
             return Resume(state["source"])
-        found = digests_at(reopen(), [known["position"] for known in earlier])
+        shown = " and ".join(reader.sources)
+        found = digests_at(reader.reopened(), [known["position"] for known in earlier])
         for known in sorted(earlier, key=lambda known: -known["position"]):
             digest = found.get(known["position"], "")
             if digest and digest.partition("-")[0] == known["digest"].partition("-")[0]:

@@ -67,7 +67,7 @@ def pieces_of(
     if head.startswith(b"\xff\xff\xff\xff") or format == "arrow":
         yield from tables.arrow_stream_pieces(chunks)
         return
-    head, chunks = inputs.peek(inputs.in_utf8(chunks, columns.options.encoding), _shows_first_line)
+    head, chunks = inputs.peek(inputs.in_utf8(chunks, columns.options.encoding or "utf-8"), _shows_first_line)
     if format in (None, "json"):
         format = _json_format(head, is_live=file is None) or format
     blocks = inputs.gathered(inputs.blocks(chunks)) if file else inputs.blocks(chunks)

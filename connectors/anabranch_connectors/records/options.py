@@ -26,7 +26,7 @@ def piece_rows(columns: int) -> int:
     return max(1, 1_000_000 // max(columns, 16))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """None is needed for an ordinary file.
 
@@ -36,7 +36,7 @@ class ReadOptions:
         time: The column of each record's time, where it is not recognised.
         missing: Further spellings of a gap, such as "-999".
         format: Found from the content when None. "csv" stands for any table of text.
-        encoding: Of text with no byte-order mark.
+        encoding: Of text with no byte-order mark, if it is not UTF-8.
         separator: Between a table's fields. " " stands for any run of spaces and tabs.
         header: Whether a table has a line of names.
         decimal: The decimal mark, for files in which 1,234 could be either.
@@ -48,7 +48,7 @@ class ReadOptions:
     time: str | None = None
     missing: tuple[str, ...] = ()
     format: Format | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     separator: str | None = None
     header: bool | None = None
     decimal: str | None = None
@@ -65,7 +65,7 @@ class ReadOptions:
                 f'The separator is "{self.separator}", but it must be one character, such as ";".'
             )
         try:
-            "".encode(codecs.lookup(self.encoding).name)
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, ValueError):
             raise InputError(
                 f'No encoding is named "{self.encoding}". Try cp1252, latin-1 or shift_jis.'

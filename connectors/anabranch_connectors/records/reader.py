@@ -1,5 +1,6 @@
 """Reads any source of records as batches, in flat memory."""
 
+import copy
 import io
 import os
 import stat
@@ -7,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from email.message import Message
 from pathlib import Path
 
@@ -53,6 +54,7 @@ class Reader:
     ) -> None:
         self.sources = [str(source) for source in sources]
         self.columns = options if isinstance(options, Columns) else Columns(options or ReadOptions())
+        self._first_columns = copy.deepcopy(self.columns)
         self.notices: list[str] = []
         self.records = self.rejected = 0
         self._follow, self._may_be_empty = follow, may_be_empty or follow
@@ -84,6 +86,10 @@ class Reader:
         if self.is_live:
             return None
         return min(1.0, (self._done_bytes + self._position()) / (sum(filter(None, self._sizes)) or 1))
+
+    def reopened(self) -> "Reader":
+        """The same files from their start, as far as they go now."""
+        return Reader(self.sources, copy.deepcopy(self._first_columns))
 
     def news(self) -> list[str]:
         """The notices, and the lines on the columns, that an earlier call has not returned."""
@@ -183,10 +189,7 @@ def read_body(data: bytes, content_type: str | None, columns: Columns) -> list[B
 
 def stream_columns(config: StreamConfig, stored: bytes | None = None) -> Columns:
     """For reading a stream's bodies. `stored` is `msgspec.json.encode(columns)` after the last one."""
-    given = {field.name: getattr(config, field.name, None) for field in fields(ReadOptions)}
-    options = msgspec.convert(
-        {name: value for name, value in given.items() if value is not None}, ReadOptions
-    )
+    options = config.reading
     columns = msgspec.json.decode(stored, type=Columns) if stored else None
     return columns if columns and columns.options == options else Columns(options, lenient=True)
 

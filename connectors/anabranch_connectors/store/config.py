@@ -1,11 +1,11 @@
 """A stream's name and stored settings."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from anabranch import InputError
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, MAX_GROUP_SIZE, MIN_GROUP_SIZE, StreamSettings
-from anabranch_connectors.records.options import DateOrder, Format
+from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.relay_settings import AlertSettings, Output, TopicSource
 
 MAX_STREAMS = 1_000
@@ -16,15 +16,13 @@ _YEAR = 365 * 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamConfig:
+class StreamConfig(ReadOptions):
     """A stream's settings. `group_size` and `method` are fixed once it has been sent records.
 
     Attributes:
         group_time: Seconds after which a live stream's group closes, if it holds 60 records.
         silent_after: Seconds without records after which a live stream is reported silent. By default,
             ten times its longest recent pause, and at least a minute.
-        label, time, ignore, missing: What the columns of records are for, as in `anabranch run`.
-        format, encoding, separator, header, decimal, date_order: How bodies are read, likewise.
         source: A Kafka topic that the service reads into the stream.
         outputs: What the service writes to its result topics.
     """
@@ -33,22 +31,13 @@ class StreamConfig:
     group_size: int = DEFAULT_GROUP_SIZE
     group_time: float = 60.0
     silent_after: float | None = None
-    label: str | None = None
-    time: str | None = None
-    ignore: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    format: Format | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_order: DateOrder | None = None
     method: StreamSettings = field(default_factory=StreamSettings)
     source: TopicSource | None = None
     outputs: list[Output] = field(default_factory=list)
     alerts: AlertSettings = field(default_factory=AlertSettings)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not MIN_GROUP_SIZE <= self.group_size <= MAX_GROUP_SIZE:
             raise InputError(
                 f"The group size is {self.group_size:,}, but it must lie between {MIN_GROUP_SIZE} and "
@@ -58,6 +47,10 @@ class StreamConfig:
             value = getattr(self, name)
             if value is not None and not 0 < value <= _YEAR:
                 raise InputError(f"{name} is {value}, but it must be above 0 and at most {_YEAR:,} seconds.")
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(**{option.name: getattr(self, option.name) for option in fields(ReadOptions)})
 
     @property
     def timed_group(self) -> int:

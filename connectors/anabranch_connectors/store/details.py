@@ -2,9 +2,8 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
 from itertools import count
 
 import numpy as np
@@ -51,9 +50,10 @@ def ranked_outliers(shelf: Shelf, first: int, last: int, space: int, limit: int,
                     heapq.heappush(unopened, (-frame.top, next(order), frame))
             continue
         with suppress(Expired):
-            result = segments.read_frame(place).space(space)
-            for index in np.flatnonzero(result.labels == OUTLIER).tolist():
-                entry = (float(result.scores[index]), -place.group, -index, place)
+            (result,) = (result for result in segments.read_spaces(place) if result.id == space)
+            outlying = np.flatnonzero(result.labels == OUTLIER)
+            for index, score in zip(outlying.tolist(), result.scores[outlying].tolist(), strict=True):
+                entry = (score, -place.group, -index, place)
                 (heapq.heappush if len(best) < limit else heapq.heappushpop)(best, entry)
     chosen: dict[Frame, list[int]] = defaultdict(list)
     for _, _, index, frame in sorted(best, reverse=True)[skip:]:
@@ -81,22 +81,25 @@ def _explained(group: GroupDetail, space: int, indices: list[int]) -> Iterator[O
 
 
 def cluster_profiles(shelf: Shelf, space: int, total: SpacePoint) -> list[ClusterProfile]:
-    read = lru_cache(maxsize=4)(partial(segments.read_group, shelf))
-    profiles = []
+    """Each is described from the group where it was largest, or else from its last. A group is read once."""
+    profiles = [
+        ClusterProfile(b[ID], space, b[SIZE], b[SIZE] / total.records, b[FIRST], b[LAST], b[BEST_GROUP])
+        for b in sorted(total.bands, key=lambda band: (-band[SIZE], band[ID]))
+    ]
     ranges: dict[str, float] = {}
-    for band in sorted(total.bands, key=lambda band: (-band[SIZE], band[ID])):
-        share = band[SIZE] / total.records
-        profile = ClusterProfile(
-            band[ID], space, band[SIZE], share, band[FIRST], band[LAST], band[BEST_GROUP]
-        )
-        profiles.append(profile)
-        for index in (band[BEST_GROUP], band[LAST]):
+    for sample in ("sample_group", "last_group"):
+        by_group = defaultdict(list)
+        for profile in profiles:
+            if profile.medoid is None:
+                by_group[getattr(profile, sample)].append(profile)
+        for index, sampled in by_group.items():
             with suppress(Expired):
-                _describe(profile, group := read(index))
+                group = segments.read_frame(segments.frame_of(shelf, index))
+                for profile in sampled:
+                    _describe(profile, group)
                 widths = group.profile[ProfileRow.SCALE_HIGH] - group.profile[ProfileRow.SCALE_LOW]
                 for column in group.columns(group.space(space)):
                     ranges.setdefault(group.variables[column], float(widths[column]))
-                break
     _set_apart(profiles, ranges)
     return profiles
 
@@ -122,16 +125,13 @@ def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None
     if len(known) < 2:
         return
     medoids = np.array([[values.get(name) for name in variables] for _, values in known], np.float64)
-    sizes = np.array([profile.records for profile, _ in known])
-    order = np.argsort(medoids, axis=0)
-    sizes[COMPARED_CLUSTERS:] = 0
-    largest = medoids[:COMPARED_CLUSTERS]
+    largest, columns = medoids[:COMPARED_CLUSTERS], np.arange(len(variables))
+    sizes, order = np.array([profile.records for profile, _ in known]), np.argsort(largest, axis=0)
     widths = np.fmax([ranges[name] for name in variables], np.fmax.reduce(largest) - np.fmin.reduce(largest))
     for index, (profile, _) in enumerate(known):
-        weights = np.where(np.arange(len(known)) == index, 0, sizes)[order].cumsum(axis=0)
-        middle = (weights >= weights[-1] / 2).argmax(axis=0)
-        columns = np.arange(len(variables))
-        others = medoids[order[middle, columns], columns]
+        if index <= COMPARED_CLUSTERS:  # the smaller ones all have the same others
+            weights = np.where(order == index, 0, sizes[order]).cumsum(axis=0)
+            others = largest[order[(weights >= weights[-1] / 2).argmax(axis=0), columns], columns]
         with np.errstate(invalid="ignore", divide="ignore"):
             distances = np.nan_to_num((medoids[index] - others) / widths)
         profile.apart = [
@@ -146,13 +146,13 @@ def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None
         ]
 
 
-def agreements(read: Callable[[int], GroupDetail], groups: Iterable[int]) -> list[Agreement]:
+def agreements(shelf: Shelf, groups: Iterable[int]) -> list[Agreement]:
     from anabranch.stream.scores import agreement
 
     scores = defaultdict(list)
     for index in groups:
         with suppress(Expired):
-            full, *subspaces = read(index).spaces
+            full, *subspaces = segments.read_spaces(segments.frame_of(shelf, index))
             for subspace in subspaces:
                 scores[subspace.id].append(agreement(full.labels, subspace.labels))
     return [

@@ -2,13 +2,14 @@
 
 import struct
 import time
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import redis
 
-from anabranch_connectors.store.shelf import Backlog, Stale, Writes
+from anabranch_connectors.store.shelf import SEGMENTS, Backlog, Stale, Standing, Writes
 
 CHANGES = "anabranch:changes"
 """The channel on which each change publishes its stream's name. Commits also go to CHANGES:NAME."""
@@ -26,6 +27,18 @@ for i = 2, #ARGV, 3 do
     redis.call('HINCRBY', KEYS[2], 'records', ARGV[i + 1])
     redis.call('HINCRBY', KEYS[2], 'bytes', ARGV[i + 2])
 end
+"""
+# One script, since a commit between two reads would pair an empty backlog with the counts before it.
+_STANDING = """
+local documents = redis.call('HMGET', KEYS[1], 'progress', 'error', 'serial')
+local position = documents[1] and cmsgpack.unpack(documents[1]).position or -1
+return {
+    documents,
+    redis.call('GET', KEYS[2]),
+    redis.call('ZRANGE', KEYS[3], 0, 0),
+    redis.call('ZRANGE', KEYS[4], position + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1),
+    redis.call('HMGET', KEYS[5], 'records', 'bytes'),
+}
 """
 
 
@@ -85,10 +98,8 @@ class RedisShelf:
     def drop(self, table: str, key: int) -> None:
         self._redis.zremrangebyscore(self.prefix + table, key, key)
 
-    def muted(self) -> tuple[set[str], int]:
-        query = self._redis.pipeline(transaction=False)
-        subjects, changes = query.smembers(self.prefix + "muted").get(self.prefix + "mutings").execute()
-        return {subject.decode() for subject in subjects}, int(changes or 0)
+    def muted(self) -> set[str]:
+        return {subject.decode() for subject in self._redis.smembers(self.prefix + "muted")}
 
     def mute(self, subject: str, muted: bool) -> None:
         step = self._redis.pipeline()
@@ -120,11 +131,27 @@ class RedisShelf:
     def has_been_sent(self) -> bool:
         return bool(self._redis.exists(self.prefix + "sent")) or self.documents("serial") != [b"0"]
 
-    def backlog(self, position: int) -> Backlog:
-        query = self._redis.pipeline()
-        query.zrangebyscore(self.prefix + "queued", f"({position}", "+inf", 0, 1)
-        oldest, (records, size) = query.hmget(self.prefix + "sent", "records", "bytes").execute()
-        if not oldest:
-            return Backlog()
+    def standing(self) -> Standing:
+        return _standing(self._ask_standing(self._redis))
+
+    def _ask_standing(self, client: Any) -> Any:
+        keys = [self.prefix + name for name in ("documents", "mutings", SEGMENTS, "queued", "sent")]
+        return client.eval(_STANDING, len(keys), *keys)
+
+
+def standings(client: redis.Redis, shelves: Iterable[RedisShelf]) -> list[Standing]:
+    """In one round trip."""
+    query = client.pipeline(transaction=False)
+    for shelf in shelves:
+        shelf._ask_standing(query)
+    return list(map(_standing, query.execute()))
+
+
+def _standing(reply: list[Any]) -> Standing:
+    (progress, error, serial), mutings, segments, oldest, (records, size) = reply
+    backlog = Backlog()
+    if oldest:
         records_before, size_before, since = oldest[0].split()
-        return Backlog(int(records) - int(records_before), int(size) - int(size_before), float(since))
+        backlog = Backlog(int(records) - int(records_before), int(size) - int(size_before), float(since))
+    version = int(serial or 0) + int(mutings or 0)
+    return Standing(progress, error, version, segments[0][_KEY.size :] if segments else None, backlog)

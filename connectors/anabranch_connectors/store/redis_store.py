@@ -11,9 +11,10 @@ import msgspec
 
 from anabranch_connectors.store.config import MAX_STREAMS, StreamConfig, StreamInfo, check_name
 from anabranch_connectors.store.model import NotFound, StreamStatus
-from anabranch_connectors.store.redis_shelf import CHANGES, RedisShelf
+from anabranch_connectors.store.redis_shelf import CHANGES, RedisShelf, standings
 from anabranch_connectors.store.retention import DiskBudget
 from anabranch_connectors.store.server import connect
+from anabranch_connectors.store.status import status_of
 from anabranch_connectors.store.view import StreamView
 
 _STREAMS = "anabranch:streams"
@@ -26,8 +27,6 @@ class Conflict(Exception):
 
 
 class Store:
-    CHANGES = CHANGES
-
     def __init__(self, url: str, data_dir: Path, budget: DiskBudget | None = None) -> None:
         self.redis = connect(url)
         self.data_dir = data_dir
@@ -60,7 +59,8 @@ class Store:
         return StreamView(info, self.shelf(info))
 
     def streams(self) -> list[StreamStatus]:
-        return [self.view_of(info).status() for info in self.infos()]
+        infos = self.infos()
+        return list(map(status_of, infos, standings(self.redis, map(self.shelf, infos))))
 
     def is_checkpointed(self, name: str) -> bool:
         """Whether the stream's next owner would need nothing of the bus that it has processed."""

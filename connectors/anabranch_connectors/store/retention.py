@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anabranch_connectors.store import segments
-from anabranch_connectors.store.shelf import Shelf
+from anabranch_connectors.store.shelf import SEGMENTS, Shelf
 
 
 class _File(NamedTuple):
@@ -55,6 +55,6 @@ def _files(folder: Path, spared: Collection[str]) -> list[_File]:
 def _delete(shelf: Shelf, file: _File) -> int:
     first = int(file.name.partition("-")[0])
     if any(segment.name == file.name for segment in segments.segments(shelf, first, first)):
-        shelf.drop(segments.TABLE, first)
+        shelf.drop(SEGMENTS, first)
     (shelf.folder / file.name).unlink(missing_ok=True)
     return file.size

@@ -9,10 +9,10 @@ import os
 import struct
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,9 +22,8 @@ from anabranch_connectors.disk import sync
 from anabranch_connectors.packing import compress, decompress, table_bytes, table_from
 from anabranch_connectors.store.model import Expired, GroupDetail
 from anabranch_connectors.store.points import Point, decode_point, encode_point
-from anabranch_connectors.store.shelf import Shelf, Writes
+from anabranch_connectors.store.shelf import SEGMENTS, Shelf, Writes
 
-TABLE = "segments"
 SUFFIX = ".segment"
 _MAX_GROUPS = 512
 _CACHED_POINT_BYTES = 16_384
@@ -68,7 +67,7 @@ class _Rest(msgspec.Struct, array_like=True):
     spaces: list[_Space]
 
 
-_segment = msgspec.msgpack.Decoder(Segment).decode
+decode_segment = msgspec.msgpack.Decoder(Segment).decode
 _rest = msgspec.msgpack.Decoder(_Rest).decode
 
 
@@ -127,7 +126,7 @@ class SegmentWriter:
                 if self._durable:
                     file.flush()
                     os.fsync(file.fileno())
-            writes.replace(TABLE, segment.first, encode_point(segment))
+            writes.replace(SEGMENTS, segment.first, encode_point(segment))
 
     def retract(self) -> None:
         """Removes the files that the last flush began, and the folder if that leaves it empty."""
@@ -154,15 +153,15 @@ class SegmentWriter:
 
 def segments(shelf: Shelf, first: int, last: float, limit: int | None = None) -> list[Segment]:
     """Those that hold any of these groups."""
-    rows = shelf.rows(TABLE, 0, first, 1, newest=True)
+    rows = shelf.rows(SEGMENTS, 0, first, 1, newest=True)
     if last > first:
-        rows += shelf.rows(TABLE, first + 1, last, limit)
-    return [segment for segment in map(_segment, rows) if segment.last >= first]
+        rows += shelf.rows(SEGMENTS, first + 1, last, limit)
+    return [segment for segment in map(decode_segment, rows) if segment.last >= first]
 
 
 def first_stored_group(shelf: Shelf) -> int | None:
-    rows = shelf.rows(TABLE, 0, math.inf, 1)
-    return _segment(rows[0]).first if rows else None
+    rows = shelf.rows(SEGMENTS, 0, math.inf, 1)
+    return decode_segment(rows[0]).first if rows else None
 
 
 @lru_cache(maxsize=128)
@@ -201,41 +200,55 @@ def _point(frame: Frame) -> Point:
 _cached_point = lru_cache(maxsize=1_024)(_point)  # a live river asks for the same groups again and again
 
 
-def read_group(shelf: Shelf, group: int) -> GroupDetail:
+def frame_of(shelf: Shelf, group: int) -> Frame:
     for segment in segments(shelf, group, group):
         for frame in frames_of(shelf, segment, group, group):
-            return read_frame(frame)
+            return frame
     raise _expired(group)
 
 
-def read_frame(frame: Frame) -> GroupDetail:
+@contextmanager
+def _opened(frame: Frame, skip: int = 0) -> Iterator[BinaryIO]:
     try:
         with frame.path.open("rb") as file:
-            file.seek(frame.offset)
-            point = decode_point(file.read(frame.point_size))
-            values = np.frombuffer(decompress(file.read(frame.values_size)), "<f8")
-            rest = _rest(decompress(file.read(frame.rest_size)))
+            file.seek(frame.offset + skip)
+            yield file
     except FileNotFoundError:
         raise _expired(frame.group) from None
     except (OSError, ValueError) as error:
         raise Expired(
             f"The records of group {frame.group:,} cannot be read from {frame.path.name}."
         ) from error
+
+
+def read_spaces(frame: Frame) -> list[SpaceResult]:
+    """The labels alone, which are a small part of a frame."""
+    with _opened(frame, frame.point_size + frame.values_size) as file:
+        rest = _rest(decompress(file.read(frame.rest_size)))
+    return list(map(_result, rest.spaces))
+
+
+def _result(space: _Space) -> SpaceResult:
+    labels = np.frombuffer(space.labels, "<i4").copy()
+    return SpaceResult(
+        space.id,
+        space.variables,
+        space.threshold,
+        labels,
+        np.frombuffer(space.scores, "<f4").copy() if space.outliers else np.zeros(len(labels), np.float32),
+        np.frombuffer(space.clusters, "<i4").reshape(-1, 3),
+        space.outliers,
+        np.frombuffer(space.breakers, "<i4"),
+    )
+
+
+def read_frame(frame: Frame) -> GroupDetail:
+    with _opened(frame) as file:
+        point = decode_point(file.read(frame.point_size))
+        values = np.frombuffer(decompress(file.read(frame.values_size)), "<f8")
+        rest = _rest(decompress(file.read(frame.rest_size)))
     variables = msgspec.msgpack.decode(point.variables)
     rows = np.frombuffer(rest.rows, "<i8")
-    spaces = [
-        SpaceResult(
-            space.id,
-            space.variables,
-            space.threshold,
-            np.frombuffer(space.labels, "<i4").copy(),
-            np.frombuffer(space.scores, "<f4").copy() if space.outliers else np.zeros(len(rows), np.float32),
-            np.frombuffer(space.clusters, "<i4").reshape(-1, 3),
-            space.outliers,
-            np.frombuffer(space.breakers, "<i4"),
-        )
-        for space in rest.spaces
-    ]
     return GroupDetail(
         frame.group,
         point.window,
@@ -247,7 +260,7 @@ def read_frame(frame: Frame) -> GroupDetail:
         None if rest.times is None else np.frombuffer(rest.times, "<f8"),
         table_from(rest.text),
         np.frombuffer(rest.profile, "<f8").reshape(ProfileRow.COUNT, -1).copy(),
-        spaces,
+        list(map(_result, rest.spaces)),
     )
 
 

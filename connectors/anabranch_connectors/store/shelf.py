@@ -1,11 +1,15 @@
 """The little that a stream's results need of a store: named documents, and tables ordered by an integer."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+SEGMENTS = "segments"
+"""The table that names the segment files."""
 
 
 class Stale(Exception):
@@ -50,6 +54,16 @@ class Backlog(NamedTuple):
     since: float | None = None
 
 
+class Standing(NamedTuple):
+    """What a status is made of, as of one instant. `version` rises with each commit and each muting."""
+
+    progress: bytes | None
+    error: bytes | None
+    version: int
+    first_segment: bytes | None
+    backlog: Backlog = Backlog()
+
+
 class Shelf(Protocol):
     """One stream's storage. Its segment files and archived windows are in `folder`."""
 
@@ -69,10 +83,10 @@ class Shelf(Protocol):
     def drop(self, table: str, key: int) -> None:
         """Removes a row that no owner will write again."""
 
-    def muted(self) -> tuple[set[str], int]:
-        """The muted subjects, and how many times they have been changed."""
+    def muted(self) -> set[str]:
+        """The subjects of findings that users have muted."""
 
-    def backlog(self, position: int) -> Backlog: ...
+    def standing(self) -> Standing: ...
 
 
 class MemoryShelf:
@@ -108,11 +122,14 @@ class MemoryShelf:
     def drop(self, table: str, key: int) -> None:
         self._tables[table].pop(key, None)
 
-    def muted(self) -> tuple[set[str], int]:
-        return set(), 0
+    def muted(self) -> set[str]:
+        return set()
 
-    def backlog(self, position: int) -> Backlog:
-        return Backlog()
+    def standing(self) -> Standing:
+        progress, error, serial = self.documents("progress", "error", "serial")
+        return Standing(
+            progress, error, int(serial or 0), next(iter(self.rows(SEGMENTS, 0, math.inf, 1)), None)
+        )
 
     def _keys(self, table: str, first: float, last: float) -> Sequence[int]:
         rows = self._tables[table]

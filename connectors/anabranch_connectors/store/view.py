@@ -1,7 +1,6 @@
 """The one way to read a stream's results: for the API, the dashboard and the report alike."""
 
 import math
-import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,7 +10,7 @@ import numpy as np
 
 from anabranch.stream.results import FULL_SPACE, Finding, WindowSummary
 from anabranch_connectors.store import details, rivers, samples, segments
-from anabranch_connectors.store.config import StreamConfig, StreamInfo
+from anabranch_connectors.store.config import StreamInfo
 from anabranch_connectors.store.model import (
     Agreement,
     ClusterProfile,
@@ -26,20 +25,17 @@ from anabranch_connectors.store.model import (
     RejectedRecord,
     River,
     SourceProgress,
-    State,
     StreamStatus,
     Trace,
     Waiting,
 )
 from anabranch_connectors.store.points import Point, merge_spaces
 from anabranch_connectors.store.shelf import Shelf
+from anabranch_connectors.store.status import progress_of, status_of
 from anabranch_connectors.store.windows import read_windows
 
-IDLE_AFTER = 10.0
-BEHIND_AFTER = 5.0
 _AGREEMENT_GROUPS = 12
 
-_progress = msgspec.msgpack.Decoder(Progress).decode
 _finding = msgspec.msgpack.Decoder(QueuedFinding).decode
 _lineage = msgspec.msgpack.Decoder(list[LineageEntry]).decode
 _rejected = msgspec.msgpack.Decoder(RejectedRecord).decode
@@ -60,39 +56,10 @@ class StreamView:
         return self.shelf.documents("serial") != [None]
 
     def progress(self) -> Progress:
-        (stored,) = self.shelf.documents("progress")
-        return _progress(stored) if stored else Progress()
+        return progress_of(*self.shelf.documents("progress"))
 
     def status(self) -> StreamStatus:
-        while True:
-            stored, serial, error = self.shelf.documents("progress", "serial", "error")
-            progress = _progress(stored) if stored else Progress()
-            backlog = self.shelf.backlog(progress.position)
-            # A commit between the two reads would pair a backlog of no records with the counts before it.
-            if backlog.records or self.shelf.documents("serial") == [serial]:
-                break
-        now = time.time()
-        lag = 0.0 if backlog.since is None else max(0.0, now - backlog.since)
-        idle = now - (progress.updated or 0) > IDLE_AFTER and backlog.since is None
-        progress.error = error.decode() if error else None
-        if now - (progress.updated or 0) > IDLE_AFTER:
-            progress.rate = 0.0
-        config = self.info.config
-        stored_from = segments.first_stored_group(self.shelf)
-        return StreamStatus(
-            **vars(progress),
-            name=self.name,
-            uid=self.info.uid,
-            created=self.info.created,
-            settings=config,
-            state=_state(progress, lag, idle),
-            pending=backlog.records + progress.waiting,
-            queued=backlog.records,
-            lag=lag,
-            needed=_needed(progress, config),
-            first_detailed_group=progress.groups if stored_from is None else stored_from,
-            version=int(serial or 0) + self.shelf.muted()[1],
-        )
+        return status_of(self.info, self.shelf.standing())
 
     def river(
         self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, points: int = 300
@@ -177,7 +144,7 @@ class StreamView:
         last: int | None = None,
     ) -> list[QueuedFinding]:
         """Most important first. Those whose subject is muted are left out, unless `muted`."""
-        subjects, _ = self.shelf.muted()
+        subjects = self.shelf.muted()
         chosen = []
         for finding in map(_finding, self.shelf.rows("findings", -math.inf, math.inf)):
             finding.muted = finding.subject in subjects
@@ -192,7 +159,7 @@ class StreamView:
 
     def finding(self, finding: int) -> QueuedFinding:
         for stored in map(_finding, self.shelf.rows("findings", finding, finding)):
-            stored.muted = stored.subject in self.shelf.muted()[0]
+            stored.muted = stored.subject in self.shelf.muted()
             return stored
         raise NotFound(f"The stream {self.name!r} has no finding {finding:,}.")
 
@@ -201,7 +168,7 @@ class StreamView:
 
     def group(self, index: int) -> GroupDetail:
         self._check_group(index)
-        return segments.read_group(self.shelf, index)
+        return segments.read_frame(segments.frame_of(self.shelf, index))
 
     def outliers(
         self,
@@ -241,7 +208,7 @@ class StreamView:
         first, last = self._range(first, last)
         first = max(first, segments.first_stored_group(self.shelf) or 0)
         sample = np.linspace(first, last, max(0, min(_AGREEMENT_GROUPS, last - first + 1))).round()
-        return details.agreements(lambda index: segments.read_group(self.shelf, index), map(int, sample))
+        return details.agreements(self.shelf, map(int, sample))
 
     def waiting(self) -> Waiting:
         (stored,) = self.shelf.documents("waiting")
@@ -274,22 +241,3 @@ class StreamView:
         if not 0 <= index < progress.groups:
             raise NotFound(f"The stream {self.name!r} has {progress.groups:,} groups, so none is {index:,}.")
         return progress
-
-
-def _needed(progress: Progress, config: StreamConfig) -> int:
-    """A slow live stream's group closes by time, and then needs only the minimum."""
-    slow = not progress.groups or progress.rate * config.group_time < config.group_size
-    few = progress.waiting < config.timed_group
-    return config.timed_group if progress.live and slow and few else config.group_size
-
-
-def _state(progress: Progress, lag: float, idle: bool) -> State:
-    if progress.error:
-        return "failed"
-    if lag > BEHIND_AFTER:
-        return "behind"
-    if progress.silent:
-        return "silent"
-    if not progress.groups:
-        return "collecting" if progress.waiting or lag else "empty"
-    return "idle" if idle else "live"

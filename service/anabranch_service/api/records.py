@@ -4,16 +4,16 @@ import hashlib
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from anabranch import InputError
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
-from anabranch_connectors.records.options import DateOrder, Format
+from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.records.reader import read_body, stream_columns
 from anabranch_connectors.store.model import NotFound, SourceProgress
 from anabranch_service.api.common import StreamName, TheRuntime, TheView, json_response, limited
@@ -39,22 +39,15 @@ _BODIES = {
 router = APIRouter(prefix="/streams/{name}", tags=["Records"])
 
 
-class Sending(BaseModel):
-    """All but `baseline` and `end` are settings of the stream, and are stored."""
-
+class _Sending(BaseModel):
     baseline: bool = Field(False, description="These are normal records, to be learnt from and left out.")
     end: bool = Field(False, description="No more will come: make a group of the records that wait.")
     group_size: int | None = None
-    label: str | None = None
-    time: str | None = None
-    ignore: list[str] | None = None
-    missing: list[str] | None = None
-    format: Format | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_order: DateOrder | None = None
+
+
+_READING: dict[str, Any] = {name: (kind | None, None) for name, kind in get_type_hints(ReadOptions).items()}
+Sending: Any = create_model("Sending", __base__=_Sending, **_READING)
+"""A request's parameters. All but `baseline` and `end` are settings of the stream, and are stored."""
 
 
 @dataclass

@@ -11,7 +11,6 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import TypeAdapter, ValidationError
 
 from anabranch import InputError
-from anabranch_connectors.records.reader import stream_columns
 from anabranch_connectors.store.config import StreamConfig
 from anabranch_connectors.store.model import NotFound, StreamStatus
 from anabranch_service.api.common import (
@@ -41,13 +40,10 @@ def changed(config: StreamConfig | None, given: Mapping[str, Any]) -> StreamConf
     try:
         config = _config.validate_python(merged, extra="forbid")
         msgspec.msgpack.encode(config)
-        stream_columns(config)  # checks the options for reading
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
     except OverflowError:
         raise InputError("A setting is a number too large to store.") from None
-    except msgspec.ValidationError as error:
-        raise InputError(str(error)) from None
     return config
 
 
@@ -61,8 +57,7 @@ async def _given(request: Request) -> dict[str, Any]:
 
 @router.get("", response_model=Page[StreamStatus], summary="List the streams")
 def list_streams(runtime: TheRuntime, limit: Limit = 1_000, cursor: Cursor = None) -> Response:
-    page = page_of(runtime.store.infos(), cursor, limit)
-    return json_response(Page([runtime.store.view_of(info).status() for info in page.items], page.next))
+    return json_response(page_of(runtime.store.streams(), cursor, limit))
 
 
 @router.get("/{name}", response_model=StreamStatus, summary="Get a stream's settings and status")

@@ -110,12 +110,15 @@ def _send(sending: "Feed", sources: list[str], options: StreamOptions, follow: b
         sending.pace.require_times(bool(everything.columns.named("time", "clock")))
     known = len(everything.notices)
     options = _prepare(sending, options, None if everything.is_live else everything)
+    told = set(everything.notices[known:])
     for notice in everything.notices[known:]:
         _say(notice)
-    columns, told = Columns(options.reading), set[str]()
+    is_begun = len(sources) == 1 and not everything.is_live and everything.columns.options == options.reading
+    columns = Columns(options.reading)
     for index, source in enumerate(sources):
         following = follow and index == len(sources) - 1
-        _send_one(sending, Reader([source], columns, following, len(sources) > 1), told)
+        reader = everything if is_begun else Reader([source], columns, following, len(sources) > 1)
+        _send_one(sending, reader, told)
         while following:
             _say(f"{source} was rotated or emptied. Following the new file.")
             _send_one(sending, Reader([source], columns, following), told)

@@ -39,6 +39,7 @@ def serve(
     allow_folder: jobs.AllowFolder = None,
     max_upload: jobs.MaxUpload = None,
     job_memory: jobs.Memory = None,
+    job_disk: jobs.Disk = None,
     job_time: jobs.Time = None,
 ) -> None:
     """Start the API and the dashboard on one port, with the workers behind them. Ctrl-C stops it all."""

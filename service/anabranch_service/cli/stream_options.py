@@ -68,17 +68,17 @@ class StreamOptions:
     def given(self, kind: Any) -> dict[str, Any]:
         """The options that were given, among the fields of that dataclass."""
         values = {field.name: getattr(self, field.name, None) for field in fields(kind)}
-        return {name: value for name, value in values.items() if value is not None and value != []}
+        if "separator" in values:
+            values["separator"] = SEPARATOR_WORDS.get(self.separator or "", self.separator)
+        return {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in values.items()
+            if value is not None and value != []
+        }
 
     @property
     def reading(self) -> ReadOptions:
-        given = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in self.given(ReadOptions).items()
-        }
-        if self.separator in SEPARATOR_WORDS:
-            given["separator"] = SEPARATOR_WORDS[self.separator]
-        return ReadOptions(**given)  # type: ignore[arg-type]
+        return ReadOptions(**self.given(ReadOptions))
 
     def config(self, reader: "Reader | None" = None) -> StreamConfig:
         """With a reader and no --group-size, looks ahead, and picks a small size for short input."""

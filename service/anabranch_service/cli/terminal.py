@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from anabranch.stream.sentences import counted
-
 if TYPE_CHECKING:
     from anabranch_connectors.records.reader import Reader
 
@@ -39,6 +37,8 @@ def reading_bar(reader: "Reader") -> Iterator[Callable[[int], None]]:
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from anabranch.stream.sentences import counted  # it loads NumPy, which the queries do without
 
     columns = BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:

@@ -3,17 +3,16 @@
 import time
 from collections import deque
 
-import msgspec
 import pyarrow as pa
 
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus import messages
 from anabranch_connectors.bus.messages import Accept, Chunk, Content, Cut, End, Message, Silence
 from anabranch_connectors.store.config import StreamInfo
-from anabranch_connectors.store.model import Progress
 from anabranch_connectors.store.redis_store import Store
 from anabranch_connectors.store.segments import SegmentWriter
 from anabranch_connectors.store.shelf import Stale
+from anabranch_connectors.store.status import progress_of
 from anabranch_service.processing.pipeline import Malformed, Pipeline
 
 PROVISIONAL_AFTER = 0.25
@@ -33,7 +32,7 @@ class Owner:
         self.info, self.shelf = info, store.shelf(info)
         serial, progress, checkpoint = self.shelf.documents("serial", "progress", "checkpoint")
         self.serial = int(serial or 0)
-        self._committed = msgspec.msgpack.decode(progress, type=Progress) if progress else Progress()
+        self._committed = progress_of(progress)
         self.pipeline = Pipeline(info.config, checkpoint)
         self._progress = self.pipeline.progress
         self._segments = SegmentWriter(self.shelf.folder, store.budget.segment_size, durable=True)
@@ -137,11 +136,7 @@ class Owner:
         if marker is None or (repeated and now - sent < _MARKER_REPEAT):
             return None
         self._marked = marker, now
-        return (
-            None
-            if isinstance(marker, Silence) and self.shelf.backlog(self._progress.position).size
-            else marker
-        )
+        return None if isinstance(marker, Silence) and self.shelf.standing().backlog.size else marker
 
     def _cut(self) -> Cut | None:
         waiting, config = self.pipeline.waiting, self.info.config

@@ -16,6 +16,8 @@ from anabranch_service.runtime import Runtime
 from anabranch_service.settings import Settings
 
 _READ_BYTES, _MAX_READ = 4 * 2**20, 200
+_SMALL_BYTES, _LINGER = 10_000, 0.005
+"""After the last few small messages it waits a moment, so that records sent one by one share a commit."""
 
 log = structlog.get_logger()
 
@@ -56,6 +58,8 @@ class RedisLoop:
         processor.tick(idle=not received)
         if received:
             streams, largest = len({item[0] for item in received}), max(len(item[2]) for item in received)
+            if largest < _SMALL_BYTES and len(received) < self._count:
+                time.sleep(_LINGER)
             self._count = max(1, min(_MAX_READ, 2 * self._count, _READ_BYTES // (streams * largest + 1)))
         for stream in processor.take_rewinds():
             self._cursors.pop(stream, None)

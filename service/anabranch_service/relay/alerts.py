@@ -98,7 +98,7 @@ class _Review:
         memory = self.memory
         since = self.now - self.settings.cool_down
         memory.cooling = {subject: last for subject, last in memory.cooling.items() if last[0] > since}
-        muted, _ = self.view.shelf.muted()
+        muted = self.view.shelf.muted()
         for finding in self._findings(events):
             if self.settings.enabled and finding.subject not in muted:
                 yield from self._on_finding(finding)

@@ -14,6 +14,7 @@ import structlog
 from anabranch import InputError
 from anabranch_connectors.store.config import StreamInfo
 from anabranch_connectors.store.model import NotFound
+from anabranch_connectors.store.redis_shelf import CHANGES
 from anabranch_connectors.store.view import StreamView
 from anabranch_service.membership import Membership, worker_name
 from anabranch_service.operation.heartbeats import Heartbeat
@@ -145,7 +146,7 @@ class Relay:
         due: set[str] = set()
         swept = -_SWEEP_EVERY
         with self._store.redis.pubsub() as changes:
-            changes.subscribe(self._store.CHANGES)
+            changes.subscribe(CHANGES)
             while not stopping.is_set():
                 while notice := changes.get_message(timeout=0 if due else _PLAN_EVERY):
                     due.add(notice["data"].decode() if notice["type"] == "message" else "")

@@ -1,0 +1,88 @@
+"""Streams of many shapes, and the least that any interface must spend on them."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from anabranch import SubspaceStream
+from benchmarks import data
+from benchmarks.harness import best_seconds
+
+BODY_VALUES = 400_000
+
+
+@dataclass
+class Shape:
+    name: str
+    values: np.ndarray
+    group_size: int = 1_000
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return pa.table({f"v{index}": column for index, column in enumerate(self.values.T.copy())})
+
+    def parts(self) -> list[pa.Table]:
+        """As a sender would cut it into requests."""
+        step = BODY_VALUES // self.table.num_columns
+        return [self.table.slice(start, step) for start in range(0, len(self.table), step)]
+
+    @cached_property
+    def method_seconds(self) -> float:
+        def learn():
+            stream = SubspaceStream()
+            for start in range(0, len(self.values), self.group_size):
+                stream.update(self.values[start : start + self.group_size])
+
+        return best_seconds(learn, 2)
+
+    @cached_property
+    def stored_seconds(self) -> float:
+        """The method, and each request's values synced twice: once accepted, and again with their labels."""
+        bodies = [np.array(part).tobytes() for part in self.parts()]
+        return self.method_seconds + min(synced_seconds(2 * bodies) for _ in range(2))
+
+
+def shapes() -> Iterator[Shape]:
+    """With four decimals, as sensors give them. No two records are alike."""
+    random = np.random.default_rng(7)
+
+    def shape(name, values, group_size=1_000):
+        return Shape(name, values.round(4), group_size)
+
+    yield shape("1,000 records of 8 variables", data.blocks(random, 1_000, 8))
+    yield shape("5 variables", data.blobs(random, 1_000_000, 5))
+    yield shape("40 variables, 10 subspaces", data.blocks(random, 300_000, 40))
+    yield shape("1,000 variables, 250 subspaces", data.blocks(random, 10_000, 1_000))
+    yield shape("groups of 50", data.blocks(random, 50_000, 40), 50)
+    yield shape("groups of 100,000", data.blobs(random, 300_000, 20), 100_000)
+    scattered = data.blobs(random, 200_000, 20)
+    scattered[::20] = random.uniform(-20, 20, scattered[::20].shape)
+    yield shape("5% outliers", scattered)
+    yield shape("300 clusters, groups of 5,000", data.blobs(random, 200_000, 20, 300, 12), 5_000)
+
+
+def synced_seconds(bodies: list[bytes]) -> float:
+    with tempfile.TemporaryFile(buffering=0) as file:
+        start = time.perf_counter()
+        for body in bodies:
+            file.write(body)
+            os.fsync(file.fileno())
+        return time.perf_counter() - start
+
+
+def as_csv(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    csv.write_csv(table, sink)
+    return sink.getvalue().to_pybytes()
+
+
+def as_json_lines(table: pa.Table) -> bytes:
+    return msgspec.json.Encoder().encode_lines(table.to_pylist())
