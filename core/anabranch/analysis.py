@@ -14,12 +14,15 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from anabranch.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
     import xarray as xr
 
     from anabranch.fields import Selection
 
 Progress = Callable[[float, str], None]
 """Takes the share of the time that is done, from 0 to 1, and the stage in a few words. Cheap to call."""
+Ask = Callable[[dict[str, Any]], Mapping[str, "np.ndarray"]]
+"""Answers a page's question about a run's input. The question is plain JSON, and no array holds objects."""
 
 
 class Options(BaseModel):
@@ -96,6 +99,7 @@ class Analysis(Generic[OptionsT]):
         run: Does the work, with no I/O. It need not watch for a cancel: its process is killed.
         reference: The help text of a second input, if it takes one.
         feeds: Analyses that can take its result.nc as their input.
+        revisit: Takes the input and the result, if its page needs more than the result.
     """
 
     options: type[OptionsT]
@@ -104,6 +108,7 @@ class Analysis(Generic[OptionsT]):
     run: Callable[[Inputs, OptionsT, Progress], Outcome]
     reference: str | None = None
     feeds: tuple[str, ...] = ()
+    revisit: Callable[[Inputs, xr.Dataset], Ask] | None = None
 
 
 def checked(model: type[ModelT], values: Mapping[str, Any]) -> ModelT:

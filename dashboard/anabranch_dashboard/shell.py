@@ -66,10 +66,6 @@ def offline_page(screen: Screen) -> str:
     )
 
 
-def write_offline(screen: Screen, path: Path) -> None:
-    path.write_text(offline_page(screen), encoding="utf-8")
-
-
 def _render(screen: Screen, body: Block, source: dict[str, str], **values: Any) -> str:
     ids = [model.id for model in body.models]
     item = {**source, "root_ids": ids, "roots": {id_: f"model-{id_}" for id_ in ids}}

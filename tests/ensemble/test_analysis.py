@@ -7,6 +7,7 @@ from anabranch import InputError, ensemble
 from anabranch.ensemble import flow, uncertainty
 from anabranch.ensemble.explorer import Explorer
 from anabranch.ensemble.neighbourhood import neighbourhood, regions
+from anabranch.ensemble.retracing import Tracer
 from anabranch.ensemble.trends import project
 from benchmarks.ensemble import on_threads
 from tests.ensemble import naive
@@ -167,7 +168,7 @@ def test_the_projection_keeps_groups_apart_and_hides_no_member():
 
 
 def test_a_node_traced_again_gives_the_maps_lu(gyre, result):
-    nodes = Explorer(flow.find_fields(gyre), result).around((0, 6), result.delta)
+    (nodes,) = Explorer(result, Tracer(flow.find_fields(gyre), result)).around([(0, 6)], result.delta)
     assert len(nodes) == 6
     for node in nodes.values():
         assert squareform(node.distances).mean() == pytest.approx(result.lu.values[node.index], abs=1e-6)

@@ -9,6 +9,7 @@ from tests.ensemble.page import column, model, redrawing
 from tests.support.browser import chromium, click_at, visit, wait_until_drawn
 from tests.support.jobs import AT_FULL_PRIORITY, finished_job, job_when
 from tests.support.service import Service
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +99,18 @@ def test_the_buttons_change_the_map(page):
         drawn = model(page, "map", "[...it.renderers.find((r) => r.glyph.image).data_source.data.image[0]]")
         assert drawn == model(page, "layers", f"[...it.data.{name}[0]]")
     assert {0, 3} <= set(drawn) <= {0, 1, 2, 3}
+
+
+def test_paths_are_traced_outside_the_web_process_by_a_reader_that_is_replaced_if_it_dies(service, page):
+    web = service.children()["web"]
+    assert not [part for part in web.memory_maps() if "llvmlite" in part.path]
+    for server in web.children():
+        for reader in server.children():
+            reader.kill()
+            wait_for(lambda reader=reader: not reader.is_running(), "the reader to end")
+    with redrawing(page):
+        click_at(page, "map", 1.5, 0.3)
+    assert chosen(page, "x", "y") == pytest.approx([1.5, 0.3])
 
 
 def test_a_bootstrap_job_becomes_an_ensemble_in_one_click(service, browser):

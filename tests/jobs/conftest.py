@@ -27,6 +27,7 @@ def allowed(tmp_path_factory):
 @pytest.fixture(scope="package")
 def service(tmp_path_factory, allowed):
     limits = ["--job-lease", 2, "--job-memory", "2GB", "--job-time", 3_600, "--max-upload", "2MB"]
+    limits += ["--job-disk", "1GB"]
     folder = tmp_path_factory.mktemp("service")
     with Service(folder, "--allow-folder", allowed, *limits, env=AT_FULL_PRIORITY) as running:
         yield running

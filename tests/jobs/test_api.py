@@ -1,3 +1,4 @@
+import html
 import io
 import json
 import os
@@ -10,11 +11,11 @@ import xarray as xr
 from anabranch import InputError, bootstrap
 from anabranch.registry import ANALYSES, load_analysis
 from anabranch_connectors.jobs.folders import stamped
+from anabranch_connectors.jobs.limits import Limits
 from anabranch_connectors.jobs.request import JobRequest, drafted
-from anabranch_service.jobs.inspection import Inspector
+from anabranch_service.jobs.readers import Readers
 from tests.jobs.conftest import vortex_file
 from tests.support.jobs import finished_job, job_when, submit
-from tests.support.waiting import wait_for
 
 SMALL = {"count": 3, "seed": 5}
 
@@ -137,6 +138,27 @@ def test_a_request_that_cannot_fit_is_refused_with_the_estimate_and_what_to_lowe
     assert " h, but the limit is 60 min. Lower count" in detail
 
 
+def test_jobs_that_fill_their_share_of_the_disk_stop_new_ones_until_they_are_deleted(service, job):
+    request = {"analysis": "bootstrap", "files": ["vortex.nc"], "options": SMALL}
+    large = finished_job(service, "bootstrap", example="piv", options=SMALL)
+    with (service.data_dir / "jobs" / large / "grown").open("wb") as file:
+        file.truncate(10**9)
+    assert "their limit is 1.0 GB (--job-disk)" in refusal(service, json=request)
+    assert service.http.get(f"/jobs/{job['id']}/result").status_code == 200
+    service.http.delete(f"/jobs/{large}").raise_for_status()
+    job_when(
+        service, service.http.post("/jobs", json=request).json()["id"], lambda job: job["state"] == "done"
+    )
+
+
+def test_the_report_is_drawn_once_when_it_is_first_asked_for(service, job):
+    assert not list((service.data_dir / "jobs" / job["id"]).rglob("report.html"))
+    with ThreadPoolExecutor(2) as senders:
+        first, second = senders.map(service.http.get, [f"/jobs/{job['id']}/result?file=report.html"] * 2)
+    assert job["headline"] in html.unescape(first.text)
+    assert first.content == second.content
+
+
 @pytest.mark.parametrize(
     "body", [b"", b"[1]", b"{", b'{"analysis": "\xff"}', b'{"options": ' + b"[" * 100_000]
 )
@@ -192,10 +214,11 @@ def test_a_reader_that_crashes_costs_only_its_own_request(service, allowed):
     os.mkfifo(allowed / "stuck.nc")
     with ThreadPoolExecutor(1) as sender:
         answer = sender.submit(refusal, service, json={"analysis": "bootstrap", "files": ["stuck.nc"]})
-        helpers = service.children()["web"].children()
-        wait_for(lambda: [reader for helper in helpers for reader in helper.children()], "the reader")[
-            0
-        ].kill()
+        with (allowed / "stuck.nc").open("wb"):  # This returns once the reader has opened it too.
+            for server in service.children()["web"].children():
+                for reader in server.children():
+                    reader.kill()
+            answer.result()
         assert answer.result() == "The reader crashed on stuck.nc, which is probably damaged."
     assert service.http.get("/jobs").status_code == 200
 
@@ -204,4 +227,4 @@ def test_a_small_file_that_unpacks_past_the_memory_limit_is_refused(tmp_path):
     np.savez_compressed(tmp_path / "a.npz", u=np.zeros((2, 2)), x=np.zeros((10_000, 10_000), "f4"))
     draft = drafted(JobRequest(analysis="bootstrap"), [stamped(tmp_path / "a.npz")], [])
     with pytest.raises(InputError, match=r"takes more than the limit of 50\.0 MB of memory"):
-        Inspector(memory=5 * 10**7).inspect(draft, tmp_path)
+        Readers(Limits(memory=5 * 10**7)).inspect(draft, tmp_path)

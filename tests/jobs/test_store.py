@@ -165,3 +165,11 @@ def test_a_message_that_is_no_request_is_refused(store, payload):
     with pytest.raises(InputError, match="not a job request"):
         store.record(payload)
     assert store.newest(10) == []
+
+
+def test_only_unfinished_jobs_are_promised_disk(store):
+    for number in (1, 2, 3):
+        store.record(order(number))
+    store.succeed(store.claim(LONG), "Fine.", ["result.nc"])
+    store.claim(LONG)
+    assert store.promised_bytes() == 2

@@ -40,6 +40,16 @@ def test_a_job_survives_kill_9_of_its_worker(service):
     assert service.http.get(f"/jobs/{job_id}/result").content.startswith(b"\x89HDF")
 
 
+def test_one_process_runs_job_after_job_and_the_worker_loads_no_heavy_library(service):
+    worker = service.children()["jobs"]
+    finished_job(service, "bootstrap", example="piv", options={"count": 2})
+    waiting = worker.children()
+    job_id = submit(service, "bootstrap", **ENDLESS)
+    assert job_process(service, job_id) in waiting
+    service.http.delete(f"/jobs/{job_id}")
+    assert not [part for part in worker.memory_maps() if "llvmlite" in part.path or "pandas" in part.path]
+
+
 def test_a_job_that_keeps_crashing_fails_after_two_retries(service):
     job_id = submit(service, "bootstrap", **ENDLESS)
     for attempt in (1, 2, 3):

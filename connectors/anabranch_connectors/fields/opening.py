@@ -17,7 +17,7 @@ from anabranch_connectors.fields.combining import combine
 from anabranch_connectors.fields.confinement import confine_folder, confine_hdf5, refuse_pickles
 from anabranch_connectors.fields.images import open_nifti, open_vtk
 from anabranch_connectors.fields.piv import open_piv
-from anabranch_connectors.fields.writing import NETCDF_LOCK
+from anabranch_connectors.fields.writing import NETCDF_ACCESS, NETCDF_LOCK
 
 _GRIB_KEYS = ["DxInMetres", "DyInMetres", "resolutionAndComponentFlags"]
 
@@ -31,7 +31,7 @@ def _open_with_xarray(path: Path, **options: Any) -> list[xr.Dataset]:
 
 def _open_netcdf(path: Path) -> list[xr.Dataset]:
     with NETCDF_LOCK:
-        parts = _open_with_xarray(path.absolute(), engine="netcdf4", lock=NETCDF_LOCK)
+        parts = _open_with_xarray(path.absolute(), **NETCDF_ACCESS)
         stored = [v.size * np.dtype(v.encoding["dtype"]).itemsize for v in parts[0].variables.values()]
         # The library reads zeros from beyond the end of a classic file, with no complaint.
         with path.open("rb") as file:

@@ -17,11 +17,13 @@ from anabranch_connectors.fields.images import places_along
 
 # The NetCDF library is not thread-safe, and xarray's own lock does not cover opening a file.
 NETCDF_LOCK = threading.RLock()
+# An engine that is given by name makes xarray import every other that is installed.
+NETCDF_ACCESS: dict[str, Any] = {"engine": xr.backends.NetCDF4BackendEntrypoint, "lock": NETCDF_LOCK}
 _SLAB_BYTES = 16 << 20
 
 
 @contextmanager
-def _in_place_when_whole(path: Path) -> Iterator[Path]:
+def in_place_when_whole(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
@@ -69,26 +71,33 @@ def write_netcdf(
     }
     small = dataset.drop_vars(large)
     encoding = {name: {"_FillValue": None} for name in small.indexes if small[name].dtype.kind == "f"}
-    with NETCDF_LOCK, _in_place_when_whole(Path(path)) as partial:
+    with NETCDF_LOCK, in_place_when_whole(Path(path)) as partial:
         small.to_netcdf(partial, engine="netcdf4", encoding=encoding)
-        with netCDF4.Dataset(partial, "a") as file:
-            file.set_fill_off()
-            work = []
-            for name, variable in large.items():
-                for dim in set(variable.dims) - set(file.dimensions):
-                    file.createDimension(str(dim), variable.sizes[dim])
-                dims, whole_numbers = tuple(map(str, variable.dims)), variable.dtype.kind != "f"
-                # Labels shrink a hundredfold; measured values hardly at all, and slowly.
-                target = file.createVariable(str(name), variable.dtype, dims, zlib=whole_numbers, complevel=1)
-                target.setncatts(variable.attrs)
-                target.set_auto_maskandscale(False)
-                slabs = enumerate(_slabs(variable.shape, variable.dtype.itemsize))
-                work += [(order, target, variable, slab) for order, slab in slabs]
-            # Slab by slab across variables: u and v of a realization are computed together.
-            for done, (_, target, variable, slab) in enumerate(sorted(work, key=lambda item: item[0]), 1):
-                target[slab] = variable[slab].values
-                if progress:
-                    progress(done / len(work))
+        if large:
+            _append_in_slabs(large, partial, progress)
+
+
+def _append_in_slabs(
+    large: Mapping[Any, xr.Variable], path: Path, progress: Callable[[float], object] | None
+) -> None:
+    with netCDF4.Dataset(path, "a") as file:
+        file.set_fill_off()
+        work = []
+        for name, variable in large.items():
+            for dim in set(variable.dims) - set(file.dimensions):
+                file.createDimension(str(dim), variable.sizes[dim])
+            dims, whole_numbers = tuple(map(str, variable.dims)), variable.dtype.kind != "f"
+            # Labels shrink a hundredfold; measured values hardly at all, and slowly.
+            target = file.createVariable(str(name), variable.dtype, dims, zlib=whole_numbers, complevel=1)
+            target.setncatts(variable.attrs)
+            target.set_auto_maskandscale(False)
+            slabs = enumerate(_slabs(variable.shape, variable.dtype.itemsize))
+            work += [(order, target, variable, slab) for order, slab in slabs]
+        # Slab by slab across variables: u and v of a realization are computed together.
+        for done, (_, target, variable, slab) in enumerate(sorted(work, key=lambda item: item[0]), 1):
+            target[slab] = variable[slab].values
+            if progress:
+                progress(done / len(work))
 
 
 def label_suffixes(result: xr.Dataset) -> tuple[str, ...]:
@@ -167,7 +176,7 @@ def write_labels(result: xr.Dataset, name: str, path: str | PathLike[str], outsi
         write_netcdf(result[[name]], path)
         return
     values = _on_source_grid(result[name], result.attrs, outside)
-    with _in_place_when_whole(path) as partial:
+    with in_place_when_whole(path) as partial:
         if result.attrs["source_format"] == "nifti":
             _write_nifti(values, result.attrs, partial)
         else:

@@ -2,11 +2,13 @@
 
 import secrets
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from rich.filesize import decimal
 
 from anabranch.analysis import Estimate
 from anabranch.errors import InputError
@@ -30,14 +32,23 @@ class Upload:
 
 @dataclass
 class JobDesk:
-    """`inspect` completes a draft, and estimates it from its files. `publish` returns once it is durable."""
+    """What the routes and the pages share.
+
+    Attributes:
+        inspect: Completes a draft, and estimates it from its files.
+        revisit: Takes a task, the folder of its result and a question for its analysis's `revisit`.
+        publish: Returns once the request is durable.
+        disk: The bytes for all jobs' files. By default, half of what they and the free space come to.
+    """
 
     store: JobStore
     folders: JobFolders
     allowed: AllowedFolders
     limits: Limits
     inspect: Callable[[Task, Path], tuple[Task, Estimate]]
+    revisit: Callable[[Task, Path, dict[str, Any]], Mapping[str, Any]]
     publish: Callable[[bytes], None]
+    disk: int | None = None
 
     def submit(
         self, request: JobRequest, files: Sequence[Upload] = (), reference: Sequence[Upload] = ()
@@ -104,8 +115,21 @@ class JobDesk:
         )
         task, estimate = self.inspect(draft, folder)
         check_fit(estimate, self.limits, folder)
+        self._check_room(estimate, folder)
         now = datetime.now(UTC)
         return Order(id=job_id, submitted=now, task=task, limits=self.limits, estimate=estimate)
+
+    def _check_room(self, estimate: Estimate, folder: Path) -> None:
+        """Results are never deleted to make room, and jobs must not fill the disk that streams need."""
+        held = self.folders.size()
+        limit = self.disk or (held + shutil.disk_usage(folder).free) // 2
+        taken = held + int(self.store.promised_bytes())
+        if taken + estimate.disk > limit:
+            raise InputError(
+                f"This would take about {decimal(int(estimate.disk))} of disk, but uploads and results "
+                f"already take {decimal(taken)}, and their limit is {decimal(limit)} (--job-disk). "
+                f"{estimate.lower} Deleting a finished job frees its share."
+            )
 
     def _gather(self, names: Sequence[str], uploads: Sequence[Upload], folder: Path) -> list[InputFile]:
         named = [stamped(self.allowed.find(name)) for name in names]

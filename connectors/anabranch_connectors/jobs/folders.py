@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from anabranch.errors import InputError
@@ -21,6 +22,16 @@ class JobFolders:
 
     def results(self, job_id: str, fence: int) -> Path:
         return self.of(job_id) / f"attempt-{fence}"
+
+    def size(self) -> int:
+        """The bytes of all jobs' files. A result that is also another job's input counts once."""
+        sizes = {}
+        for parent, _, names in os.walk(self._root):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    status = os.lstat(f"{parent}/{name}")
+                    sizes[status.st_ino] = status.st_size
+        return sum(sizes.values())
 
 
 class AllowedFolders:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import xarray as xr
 
-from anabranch.analysis import Inputs
+from anabranch.analysis import Ask, Inputs
 from anabranch.errors import InputError
 from anabranch.fields import Selection
 from anabranch.registry import load_analysis
 from anabranch_connectors.fields import open_fields
 from anabranch_connectors.jobs.folders import unchanged
 from anabranch_connectors.jobs.request import InputFile, Task
+from anabranch_connectors.jobs.results import open_result
 
 
 @contextmanager
@@ -43,3 +45,16 @@ def opened(task: Task, job_folder: Path | None = None) -> Iterator[Inputs]:
             else dataset(task.files)
         )
         yield Inputs(data, selection, dataset(task.reference) if task.reference else None)
+
+
+def revisited(task: Task, inputs: Inputs, folder: Path) -> Ask:
+    """What answers the page of the result in `folder`. It is set up at the first question."""
+
+    @cache
+    def answering() -> Ask:
+        revisit = load_analysis(task.analysis).revisit
+        assert revisit is not None
+        with open_result(folder) as result:
+            return revisit(inputs, result)
+
+    return lambda question: answering()(question)

@@ -10,7 +10,8 @@ import msgspec
 import xarray as xr
 
 from anabranch.analysis import Outcome
-from anabranch_connectors.fields import NETCDF_LOCK, label_suffixes, write_labels, write_netcdf
+from anabranch_connectors.fields import label_suffixes, write_labels, write_netcdf
+from anabranch_connectors.fields.writing import NETCDF_ACCESS, NETCDF_LOCK
 from anabranch_connectors.jobs.request import RESULT, SUMMARY, Task
 
 FORMAT = 1
@@ -25,6 +26,8 @@ def write_result(outcome: Outcome, task: Task, folder: Path, progress: Callable[
     write_netcdf(result, folder / RESULT, progress)
     summary = msgspec.json.encode(about | outcome.summary | {"settings": settings}, enc_hook=_plain)
     (folder / SUMMARY).write_bytes(msgspec.json.format(summary) + b"\n")
+    if not outcome.exports:
+        return
     # From the file, since a variable that is computed on demand would be computed again.
     with open_result(folder) as written:
         for stem, variable in outcome.exports.items():
@@ -34,7 +37,7 @@ def write_result(outcome: Outcome, task: Task, folder: Path, progress: Callable[
 
 def open_result(folder: Path) -> xr.Dataset:
     with NETCDF_LOCK:
-        return xr.open_dataset(folder / RESULT, engine="netcdf4", decode_timedelta=True, lock=NETCDF_LOCK)
+        return xr.open_dataset(folder / RESULT, decode_timedelta=True, **NETCDF_ACCESS)
 
 
 def _plain(value: Any) -> Any:

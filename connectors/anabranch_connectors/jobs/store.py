@@ -178,6 +178,13 @@ class JobStore:
     def unfinished(self) -> int:
         return self._redis.zcard(DUE)
 
+    def promised_bytes(self) -> float:
+        """What the queued and running jobs are estimated to write."""
+        with self._redis.pipeline(transaction=False) as reads:
+            for job_id in self._redis.zrange(DUE, 0, -1):
+                reads.hget(JOB + job_id.decode(), "order")
+            return sum(Order.model_validate_json(order).estimate.disk for order in reads.execute() if order)
+
     def wait(self, seconds: float) -> None:
         """Returns when a job may have arrived, or after this long."""
         if seconds > 0:

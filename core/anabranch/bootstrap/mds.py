@@ -1,7 +1,9 @@
 """Multidimensional scaling: a plane in which distances are as near as can be to those between the fields."""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
+
+_POOLS = ThreadpoolController()  # Finding them takes longer than placing a hundred fields.
 
 
 def place(deviations: np.ndarray) -> np.ndarray:
@@ -11,7 +13,7 @@ def place(deviations: np.ndarray) -> np.ndarray:
     scikit-learn does the same, but takes longer to import than a small analysis takes to run.
     """
     # Sums in a threaded BLAS depend on the number of threads.
-    with threadpool_limits(1, "blas"):
+    with _POOLS.limit(limits=1, user_api="blas"):
         gram = np.pad((deviations @ deviations.T).astype(np.float64), (1, 0))
         norms = np.diag(gram)
         wanted = np.sqrt(np.maximum(norms[:, None] + norms - 2 * gram, 0))

@@ -8,6 +8,7 @@ from anabranch.ensemble import plan
 from anabranch.ensemble.examples import double_gyre, global_wind
 from anabranch.ensemble.flow import READING_BYTES, Flow, find_fields
 from anabranch.ensemble.options import EnsembleOptions
+from anabranch.ensemble.retracing import Tracer
 from anabranch.ensemble.summary import summarise
 from anabranch.ensemble.uncertainty import map_uncertainty, seeds_per_block
 
@@ -60,4 +61,5 @@ ANALYSIS = Analysis(
     },
     estimate=estimate,
     run=run,
+    revisit=lambda inputs, result: Tracer(find_fields(inputs.data, inputs.selection), result),
 )

@@ -8,12 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.spatial.distance import squareform
 
-from anabranch.ensemble.distances import pair_distances
-from anabranch.ensemble.flow import Flow
-from anabranch.fields import Fields
-from anabranch.threads import in_threads
-
-MOST_SHOWN = 100  # members: more would not answer a click in time, nor be told apart
+from anabranch.analysis import Ask
 
 Index = tuple[int, ...]
 
@@ -36,65 +31,48 @@ class Node:
     distances: np.ndarray
 
 
+Around = dict[tuple[int, int], Node]
+"""A node and its neighbours on its level, by their steps (along y, along x) from it."""
+
+
 class Explorer:
-    """Holds the velocities that `result` was made from. Any thread may call it."""
+    """Finds nodes' paths by asking a `Tracer`, which may be in another process.
 
-    def __init__(self, fields: Fields, result: xr.Dataset) -> None:
-        used, lu = result.attrs, result["lu"]
-        self.flow = Flow(fields, float(used["start"]), float(used["duration"]))
-        self.members = np.atleast_1d(used["members_used"])[:MOST_SHOWN]
-        self.names = fields.data["member"].values[self.members]
-        self.elapsed = np.linspace(0, used["duration"], int(used["points"]))
-        self.measure, self.wraps = used["measure"], bool(used["wraps"])
-        self.axes = [result[name].values for name in lu.dims]
-        self._traced: dict[Index, np.ndarray] = {}
-        if self.flow.held:
-            list(in_threads(self.flow.values, self.members.tolist()))
+    `slow` says that the ensemble has turned out too large to hold, so that each new node reads it again.
+    """
 
-    def trace(self, centres: Sequence[Index]) -> dict[Index, np.ndarray]:
-        """The positions on the paths from these nodes and their neighbours.
+    def __init__(self, result: xr.Dataset, ask: Ask) -> None:
+        self._ask, self._wraps = ask, bool(result.attrs["wraps"])
+        self._axes = [result[name].values for name in result["lu"].dims]
+        self.slow = False
 
-        They are kept until other nodes are asked for: an ensemble too large to hold is read for each tracing.
-        """
-        wanted = list({at for centre in centres for at in self._neighbours(centre).values()})
-        traced = self._traced
-        if not traced.keys() >= set(wanted):
-            seeds = self.flow.space.place(np.array([self._seed(at) for at in wanted]))
-            paths = self.flow.trace(seeds, self.elapsed, self.members.tolist())
-            traced = self._traced = dict(zip(wanted, paths, strict=True))
-        return traced
-
-    def around(self, index: Index, delta: float) -> dict[tuple[int, int], Node]:
-        """The node and its neighbours on its level, by their steps (along y, along x) from it."""
-        space, indices, traced = self.flow.space, self._neighbours(index), self.trace([index])
-        positions = np.array([traced[at] for at in indices.values()])
-        distances = pair_distances(positions[..., : space.compared], delta, self.measure)
+    def around(self, centres: Sequence[Index], delta: float) -> list[Around]:
+        neighbours = [self._neighbours(centre) for centre in centres]
+        indices = sorted({at for steps in neighbours for at in steps.values()})
+        seeds = [[float(axis[k]) for axis, k in zip(self._axes, at, strict=True)][::-1] for at in indices]
+        answer = self._ask({"seeds": seeds, "delta": delta})
+        self.slow, radius = not answer["held"], float(answer["radius"])
         nodes = {}
-        for k, (step, at) in enumerate(indices.items()):
-            present = ~np.isnan(positions[k, :, 0, 0])
-            coordinates = space.coordinates(positions[k, present])
-            seen = (
-                _from_above(coordinates, self._seed(at), space.radius)
-                if space.radius
-                else coordinates[..., :2]
-            )
-            matrix = squareform(distances[k].astype(float))[np.ix_(present, present)]
-            nodes[step] = Node(at, self.names[present], coordinates, seen, matrix)
-        return nodes
+        for at, seed, paths, distances in zip(
+            indices, seeds, answer["coordinates"], answer["distances"], strict=True
+        ):
+            present = ~np.isnan(paths[:, 0, 0])
+            paths = paths[present]
+            seen = _from_above(paths, seed, radius) if radius else paths[..., :2]
+            matrix = squareform(distances.astype(float))[np.ix_(present, present)]
+            nodes[at] = Node(at, answer["members"][present], paths, seen, matrix)
+        return [{step: nodes[at] for step, at in steps.items()} for steps in neighbours]
 
     def _neighbours(self, index: Index) -> dict[tuple[int, int], Index]:
-        rows, columns = map(len, self.axes[-2:])
+        rows, columns = map(len, self._axes[-2:])
         return {
             (up, right): (*index[:-2], index[-2] + up, (index[-1] + right) % columns)
             for up, right in product((-1, 0, 1), repeat=2)
-            if 0 <= index[-2] + up < rows and (self.wraps or 0 <= index[-1] + right < columns)
+            if 0 <= index[-2] + up < rows and (self._wraps or 0 <= index[-1] + right < columns)
         }
 
-    def _seed(self, index: Index) -> np.ndarray:
-        return np.array([axis[k] for axis, k in zip(self.axes, index, strict=True)][::-1])
 
-
-def _from_above(degrees: np.ndarray, seed: np.ndarray, radius: float) -> np.ndarray:
+def _from_above(degrees: np.ndarray, seed: list[float], radius: float) -> np.ndarray:
     """The azimuthal equidistant projection about the seed."""
     turn, latitude, home = (
         np.radians(degrees[..., 0] - seed[0]),

@@ -76,8 +76,8 @@ class Flow:
     def speeds(self) -> np.ndarray:
         """A typical horizontal speed for each member and frame. NaN where the whole frame is missing."""
 
-        def of(member: int) -> list[float]:
-            return [_typical_speed(frame.reshape(-1, frame.shape[-1])) for frame in self.values(member)]
+        def of(member: int) -> np.ndarray:
+            return _typical_speeds(self.values(member).reshape(self.shape[0], -1, self.shape[-1]))
 
         return np.array(list(in_threads(of, range(self.fields.members), self._readers)))
 
@@ -133,8 +133,16 @@ def _clock(fields: Fields) -> tuple[str, float]:
     return (own, seconds) if (seconds := units.seconds(own)) else (fields.time_units, 1.0)
 
 
-def _typical_speed(vectors: np.ndarray) -> float:
-    for sample in vectors[:: len(vectors) // 500 | 1], vectors:
-        if len(known := sample[np.isfinite(sample).all(axis=1)]):
-            return float(np.median(np.hypot(known[:, 0], known[:, 1])))
-    return math.nan
+def _typical_speeds(frames: np.ndarray) -> np.ndarray:
+    """The median speed of each of (frames, nodes, components), from a sample where that finds any data."""
+    speeds = _median_speeds(frames[:, :: frames.shape[1] // 500 | 1])
+    for frame in np.flatnonzero(np.isnan(speeds)):
+        speeds[frame] = _median_speeds(frames[frame, None])[0]
+    return speeds
+
+
+def _median_speeds(frames: np.ndarray) -> np.ndarray:
+    known = np.isfinite(frames).all(axis=2)
+    speeds = np.sort(np.where(known, np.hypot(frames[..., 0], frames[..., 1]), np.nan))
+    middle = (known.sum(axis=1, keepdims=True) - [1, 0]) // 2
+    return np.take_along_axis(speeds, middle, axis=1).mean(axis=1, dtype=float)

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from anabranch.analysis import Inputs
+from anabranch.analysis import Ask
+from anabranch_connectors.fields.writing import in_place_when_whole
 from anabranch_connectors.jobs.options import as_typed, options_of
 from anabranch_connectors.jobs.request import REPORT, Choice, Task
 from anabranch_connectors.jobs.results import open_result, read_summary
 from anabranch_dashboard.analyses.shown import Shown
 from anabranch_dashboard.layout import Part, card, heading, join, notice, table, wrap
 from anabranch_dashboard.pages import Screen
-from anabranch_dashboard.shell import write_offline
+from anabranch_dashboard.shell import offline_page
 
 STYLES = Path(__file__).with_name("analyses.css")
 
@@ -29,11 +30,11 @@ def result_screen(task: Task, shown: Shown, actions: Part = "") -> Screen:
     return Screen(title(task), body, "Jobs", [STYLES, *getattr(page, "ASSETS", [])])
 
 
-def write_report(task: Task, folder: Path, inputs: Inputs) -> None:
+def write_report(task: Task, folder: Path, ask: Ask) -> None:
     """Draws the result in `folder` as one offline file beside it."""
-    with open_result(folder) as result:
-        shown = Shown(result, read_summary(folder), task.typed_options(), lambda: inputs, live=False)
-        write_offline(result_screen(task, shown), folder / REPORT)
+    with open_result(folder) as result, in_place_when_whole(folder / REPORT) as partial:
+        shown = Shown(result, read_summary(folder), task.typed_options(), ask, live=False)
+        partial.write_text(offline_page(result_screen(task, shown)), encoding="utf-8")
 
 
 def title(task: Task) -> str:

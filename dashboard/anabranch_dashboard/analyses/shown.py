@@ -1,13 +1,11 @@
 """What an analysis's page is given."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import xarray as xr
 
-from anabranch.analysis import Inputs
+from anabranch.analysis import Ask
 
 
 @dataclass
@@ -17,16 +15,12 @@ class Shown:
     Attributes:
         result: result.nc, read on demand.
         options: The analysis's `Options`, as used.
+        ask: Reaches the analysis's `revisit`. Raises `InputError` if a file has gone or changed.
         live: False in the offline report, where Python callbacks do nothing.
     """
 
     result: xr.Dataset
     summary: dict[str, Any]
     options: Any
-    open_inputs: Callable[[], Inputs]
+    ask: Ask
     live: bool
-
-    @cached_property
-    def inputs(self) -> Inputs:
-        """The input as the run saw it. Raises `InputError` if a file has gone or changed since."""
-        return self.open_inputs()

@@ -1,7 +1,7 @@
 """The page of all jobs, and the page of one."""
 
-from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from markupsafe import Markup
 
@@ -40,21 +40,15 @@ def job_page(visit: Visit) -> Screen:
 
 
 def _result(visit: Visit, desk: JobDesk, job: Job) -> Screen:
-    from anabranch_connectors.jobs.inputs import opened
     from anabranch_connectors.jobs.results import open_result, read_summary
     from anabranch_dashboard.analyses.screen import result_screen
     from anabranch_dashboard.analyses.shown import Shown
 
     task, folder = job.order.task, desk.results(job)
-    files = ExitStack()
-    visit.document.on_session_destroyed(lambda _: files.close())
-    shown = Shown(
-        files.enter_context(open_result(folder)),
-        read_summary(folder),
-        task.typed_options(),
-        lambda: files.enter_context(opened(task, folder.parent)),
-        live=True,
-    )
+    result = open_result(folder)
+    visit.document.on_session_destroyed(lambda _: result.close())
+    ask = partial(desk.revisit, task, folder)
+    shown = Shown(result, read_summary(folder), task.typed_options(), ask, live=True)
     return result_screen(task, shown, _actions(visit, job))
 
 

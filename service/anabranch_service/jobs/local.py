@@ -1,6 +1,7 @@
 """An analysis in this process, with no service."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,15 @@ import psutil
 from anabranch.analysis import checked
 from anabranch.registry import load_analysis
 from anabranch_connectors.jobs.folders import stamped
-from anabranch_connectors.jobs.inputs import opened
+from anabranch_connectors.jobs.inputs import opened, revisited
 from anabranch_connectors.jobs.limits import Limits, check_fit
 from anabranch_connectors.jobs.request import JobRequest, completed, drafted
-from anabranch_connectors.jobs.results import read_summary
 from anabranch_service.jobs.execution import execute
 from anabranch_service.jobs.out import delivery
 from anabranch_service.jobs.progress import Forecast
 from anabranch_service.jobs.terminal import Show
 from anabranch_service.jobs.warming import load_libraries
+from anabranch_service.startup import lasting_objects
 
 
 def run_here(
@@ -45,9 +46,12 @@ def run_here(
 
         with delivery(Path(out), [*files, *reference]) as draft:
             check_fit(estimate, Limits(memory=psutil.virtual_memory().total), draft)
-            load_libraries(analysis)  # Only now, so that a mistake is reported without the wait.
-            execute(task, inputs, estimate, draft, progress)
-        from anabranch_dashboard.analyses.screen import write_report
+            with lasting_objects():  # Only now, so that a mistake is reported without the wait.
+                from anabranch_dashboard.analyses.screen import write_report
 
-        write_report(task, Path(out), inputs)
-    return read_summary(Path(out))
+                import_module(f"anabranch_dashboard.analyses.{analysis}")
+            load_libraries(analysis)
+            summary = execute(task, inputs, estimate, draft, progress)
+        show(1, "Drawing the report", None)
+        write_report(task, Path(out), revisited(task, inputs, Path(out)))
+    return summary

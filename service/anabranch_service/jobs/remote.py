@@ -17,7 +17,7 @@ from anabranch_service.cli.terminal import printable
 from anabranch_service.jobs.out import delivery
 from anabranch_service.jobs.terminal import print_result, progress_bar
 
-POLL_SECONDS = 0.1
+SHORTEST_POLL, LONGEST_POLL = 0.01, 0.2
 
 
 def submit(
@@ -44,11 +44,12 @@ def submit(
 
 def wait_and_fetch(api: Api, job: dict[str, Any], out: Path | None, inputs: Sequence[Path] = ()) -> None:
     """Shows a job's progress until it ends, and then downloads its files if there is a folder for them."""
+    start = time.monotonic()
     try:
         with progress_bar() as show:
             while not job["finished"]:
                 show(job["progress"], job["stage"] or "Waiting for a worker", job["seconds_left"])
-                time.sleep(POLL_SECONDS)
+                time.sleep(min(SHORTEST_POLL + (time.monotonic() - start) / 20, LONGEST_POLL))
                 job = api.json(f"/jobs/{job['id']}")
     except KeyboardInterrupt:
         print(f"The job goes on. To stop it: anabranch jobs cancel {job['id']}", file=sys.stderr)

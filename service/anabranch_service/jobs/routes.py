@@ -1,5 +1,7 @@
 """The HTTP routes of jobs."""
 
+import threading
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -16,31 +18,35 @@ from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
 from anabranch_connectors.jobs.desk import JobDesk, Upload
 from anabranch_connectors.jobs.folders import AllowedFolders, JobFolders
 from anabranch_connectors.jobs.limits import Limits
-from anabranch_connectors.jobs.request import MAX_FILES, RESULT, JobRequest
+from anabranch_connectors.jobs.request import MAX_FILES, REPORT, RESULT, JobRequest
 from anabranch_connectors.jobs.store import Job, JobStore
 from anabranch_connectors.store.model import NotFound
 from anabranch_service.api.common import Limit, Page, limited
-from anabranch_service.jobs.inspection import Inspector
+from anabranch_service.jobs.readers import Readers, start_readers
 from anabranch_service.jobs.schema import describe_requests
 
 router = APIRouter(tags=["jobs"])
 
 _LISTS = ("files", "reference", "select", "index", "axis", "units")
 _DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
+_drawing = threading.Lock()
 
 
 def add_desk(app: FastAPI) -> None:
     """Gives the routes and the dashboard their `app.state.jobs`."""
     settings, runtime = app.state.settings, app.state.runtime
-    inspector = Inspector(settings.job_memory)
-    inspector.start(settings.job_niceness)
+    limits = Limits(memory=settings.job_memory, seconds=settings.job_time)
+    readers = Readers(limits)
+    start_readers(settings.job_niceness)
     app.state.jobs = JobDesk(
         JobStore(runtime.redis),
         JobFolders(settings.data_dir),
         AllowedFolders(settings.allow_folder),
-        Limits(memory=settings.job_memory, seconds=settings.job_time),
-        inspector.inspect,
+        limits,
+        readers.inspect,
+        readers.revisit,
         lambda payload: runtime.bus.publish_job(payload),
+        settings.job_disk,
     )
     describe_requests(app)
 
@@ -135,11 +141,17 @@ def download_result(
     desk: TheDesk,
     file: Annotated[str, Query(description="One of the job's `files`.")] = RESULT,
 ) -> FileResponse:
-    """result.nc, or another of the job's output files."""
+    """result.nc, or another of the job's output files. The report is drawn when it is first asked for."""
     job = desk.get(job_id)
     folder = desk.results(job)
     if file not in job.files:
         raise NotFound(f'Job {job.id} has no file "{file}". It has {", ".join(job.files)}.')
+    if file == REPORT and not (folder / REPORT).exists():
+        from anabranch_dashboard.analyses.screen import write_report
+
+        with _drawing:
+            if not (folder / REPORT).exists():
+                write_report(job.order.task, folder, partial(desk.revisit, job.order.task, folder))
     return FileResponse(folder / file, filename=file, media_type="application/octet-stream")
 
 

@@ -15,8 +15,9 @@ from anabranch import InputError
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.jobs.folders import JobFolders
 from anabranch_connectors.jobs.store import JobStore
-from anabranch_service.jobs.attempt import Attempt, Died, Done, Failed
+from anabranch_service.jobs.attempt import Attempt, Died
 from anabranch_service.jobs.forking import kill_children
+from anabranch_service.jobs.job_process import Done, Failed, JobProcess
 from anabranch_service.jobs.warming import compile_in_background
 from anabranch_service.runtime import Runtime
 from anabranch_service.settings import Settings
@@ -37,6 +38,7 @@ class Runner:
         self._slots, self._lease = settings.job_slots, settings.job_lease
         self._listen = listen
         self._attempts: list[Attempt] = []
+        self._idle: JobProcess | None = None
 
     def run(self) -> None:
         try:
@@ -58,11 +60,14 @@ class Runner:
         for attempt in list(self._attempts):
             if not self._keep(attempt):
                 self._attempts.remove(attempt)
+        if self._idle and not self._idle.worth_keeping:
+            self._set_idle(None)
         if len(self._attempts) < self._slots and (claim := self._store.claim(self._lease)):
             log.info("job started", job=claim.order.id, analysis=claim.order.task.analysis)
-            self._attempts.append(Attempt(claim, self._folders))
+            process, self._idle = self._idle or JobProcess(), None
+            self._attempts.append(Attempt(claim, self._folders, process))
         elif self._attempts:
-            wait([attempt.messages for attempt in self._attempts], BEAT)
+            wait([attempt.process.pipe for attempt in self._attempts], BEAT)
             self._listen(0)
         else:
             self._listen(IDLE_WAIT)
@@ -80,6 +85,7 @@ class Runner:
             case Done(headline, files):
                 if self._store.succeed(claim, headline, files):
                     log.info("job done", job=claim.order.id)
+                    self._set_idle(attempt.process)
                     return False
             case Failed(error):
                 if self._store.fail(claim, error):
@@ -89,6 +95,11 @@ class Runner:
                 log.warning("job's process died", job=claim.order.id, exit_code=exit_code)
         attempt.discard()
         return False
+
+    def _set_idle(self, process: JobProcess | None) -> None:
+        if self._idle:
+            self._idle.stop()
+        self._idle = process
 
     def _hand_back(self, attempt: Attempt) -> None:
         if attempt.ending is None:

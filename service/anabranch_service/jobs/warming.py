@@ -1,4 +1,4 @@
-"""Readies a worker, so that no job waits for an import or, after an install, for the compiler."""
+"""What is done ahead of a run: imports and, after an install, compiling."""
 
 import os
 from contextlib import suppress
@@ -8,33 +8,35 @@ from pathlib import Path
 
 import anabranch
 from anabranch.registry import ANALYSES, load_analysis
-from anabranch_connectors.jobs.inputs import opened
 from anabranch_connectors.jobs.request import JobRequest, completed, drafted
 from anabranch_service.jobs.forking import fork
 from anabranch_service.startup import lasting_objects
 
 
-def preload() -> None:
-    """Loads once what every job would load."""
-    import_module("h5py")
-    for name in ANALYSES:
-        load_libraries(name)
-
-
 @cache
 def load_libraries(analysis: str) -> None:
-    """What a run and its report need, short of the kernels: those may start threads."""
+    """The heavy imports of a run."""
     with lasting_objects():
         load_analysis(analysis)
-        import_module("anabranch_dashboard.analyses.screen")
-        import_module(f"anabranch_dashboard.analyses.{analysis}")
+        import_module("anabranch_service.jobs.execution")
         import_module("numba.core.registry").cpu_target.target_context.refresh()
 
 
+def _rehearse(name: str) -> None:
+    """Runs a corner of the analysis's first example."""
+    from anabranch_connectors.jobs.inputs import opened
+
+    analysis = load_analysis(name)
+    request = JobRequest(analysis=name, example=next(iter(analysis.examples)), index=["x=0:12", "y=0:12"])
+    task = completed(drafted(request, [], []))
+    with opened(task) as inputs:
+        analysis.run(inputs, task.typed_options(), lambda share, stage: None).result.load()
+
+
 def compile_in_background() -> None:
-    """Fills numba's cache by running an example of each analysis, at the lowest priority."""
+    """Fills numba's cache after an install, at the lowest priority."""
     if stale := [name for name in ANALYSES if not _is_compiled(name)]:
-        fork(lambda: _rehearse(stale))
+        fork(lambda: _compile(stale))
 
 
 def _folder(name: str) -> Path:
@@ -48,13 +50,10 @@ def _is_compiled(name: str) -> bool:
     return newest("__pycache__/*.nbi") > newest("*.py")
 
 
-def _rehearse(names: list[str]) -> None:
+def _compile(names: list[str]) -> None:
     os.nice(19)
     for name in names:
-        analysis = load_analysis(name)
-        task = completed(drafted(JobRequest(analysis=name, example=next(iter(analysis.examples))), [], []))
-        with opened(task) as inputs:
-            analysis.run(inputs, task.typed_options(), lambda share, stage: None).result.load()
+        _rehearse(name)
         # A change to a file with no kernel leaves the cache good, but older than the source.
         with suppress(OSError):
             for index in _folder(name).glob("__pycache__/*.nbi"):

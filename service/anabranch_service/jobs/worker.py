@@ -11,7 +11,4 @@ def main(settings: Settings) -> None:
     os.nice(settings.job_niceness)
     with lasting_objects():
         from anabranch_service.jobs.runner import run_jobs
-        from anabranch_service.jobs.warming import preload
-
-        preload()
     run_jobs(settings)

@@ -1,15 +1,12 @@
 """The ensemble analysis's page and report: the paper's UP-Vis views, all linked."""
 
-from functools import partial
 from pathlib import Path
-from threading import Lock
-from weakref import WeakValueDictionary
 
 from bokeh.models import ColumnDataSource
 from markupsafe import Markup
 
-from anabranch.ensemble.explorer import MOST_SHOWN, Explorer
-from anabranch.ensemble.flow import find_fields
+from anabranch.ensemble.explorer import Explorer
+from anabranch.ensemble.retracing import MOST_SHOWN
 from anabranch.errors import InputError
 from anabranch_dashboard.analyses.ensemble.controls import (
     LiveControls,
@@ -24,10 +21,6 @@ from anabranch_dashboard.analyses.shown import Shown
 from anabranch_dashboard.layout import Part, card, columns, join, notice, stats, wrap
 
 ASSETS = [Path(__file__).with_name("ensemble.css")]
-
-# The tabs that show one result share its velocities, which go when the last of them closes.
-_explorers: WeakValueDictionary[str, Explorer] = WeakValueDictionary()
-_opening = Lock()
 
 
 def view(shown: Shown) -> Part:
@@ -48,15 +41,14 @@ def view(shown: Shown) -> Part:
             widths=(3, 2),
         ),
     )
+    explorer, knobs = Explorer(result, shown.ask), default_knobs(result)
     try:
-        explorer = _explorer(shown)
+        traced = explorer.around(notable[:1] if shown.live else notable, knobs.delta)
     except InputError as error:
         return join(top, notice(f"Paths cannot be traced again. {error}", "warn"))
 
-    knobs, draw_node = default_knobs(result), partial(draw, explorer, result)
-    explorer.trace(notable)
-    first = draw_node(notable[0], knobs)
-    detail = Detail(result, marker, overview.lu_scale, first)
+    drawings = [draw(result, nodes, knobs) for nodes in traced]
+    detail = Detail(result, marker, overview.lu_scale, drawings[0])
     overview.map.multi_line(
         "map_xs",
         "map_ys",
@@ -66,10 +58,10 @@ def view(shown: Shown) -> Part:
         nonselection_alpha=0.05,
     )
     if shown.live:
-        settings: Part = LiveControls(overview, detail, draw_node, notable[0], not explorer.flow.held).panel
+        settings: Part = LiveControls(overview, detail, explorer, notable[0]).panel
         note = "Delta, Eps and MinPts change the views below. The maps keep the run's delta."
     else:
-        link_offline(overview, detail, [first, *(draw_node(index, knobs) for index in notable[1:])])
+        link_offline(overview, detail, drawings)
         settings = f"Patterns by DBSCAN, with Eps {knobs.eps:g} and MinPts {knobs.min_points}."
         note = "This file holds a few seeds. A job's page traces any seed, with any settings."
     if shown.summary["members"] > MOST_SHOWN:
@@ -85,17 +77,6 @@ def view(shown: Shown) -> Part:
         card("Chosen seed", columns(detail.caption, settings, widths=(3, 2)), note=note),
         wrap(Markup('<div class="seed-views">'), views),
     )
-
-
-def _explorer(shown: Shown) -> Explorer:
-    inputs, key = shown.inputs, shown.result.encoding.get("source")
-    with _opening:
-        explorer = _explorers.get(key) if shown.live and key else None
-        # An explorer that reads as it goes depends on the files of the tab that opened it.
-        if explorer is None or not explorer.flow.held:
-            explorer = Explorer(find_fields(inputs.data, inputs.selection), shown.result)
-            _explorers[key or ""] = explorer
-        return explorer
 
 
 def _figures(summary: dict) -> Part:

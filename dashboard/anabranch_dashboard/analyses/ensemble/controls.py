@@ -1,7 +1,6 @@
 """How a node is chosen: traced on demand on the live page, and from a few drawn ahead in the report."""
 
 import asyncio
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,12 @@ from bokeh.events import Tap
 from bokeh.layouts import row
 from bokeh.models import ColumnDataSource, CustomJS
 from bokeh.models.widgets.inputs import NumericInput, Select, Spinner
+from markupsafe import escape
 
-from anabranch.ensemble.explorer import Index
+from anabranch.ensemble.explorer import Explorer, Index
 from anabranch.ensemble.measures import counts_edits
-from anabranch_dashboard.analyses.ensemble.detail import Detail, Drawing, Knobs
+from anabranch.errors import InputError
+from anabranch_dashboard.analyses.ensemble.detail import Detail, Drawing, Knobs, draw
 from anabranch_dashboard.analyses.ensemble.overview import Overview
 from anabranch_dashboard.analyses.parts import in_units, with_units
 from anabranch_dashboard.palette import INK
@@ -48,16 +49,8 @@ def notable_seeds(result: xr.Dataset) -> list[Index]:
 class LiveControls:
     """Draws the node again when it or a setting changes. `panel` holds the settings."""
 
-    def __init__(
-        self,
-        overview: Overview,
-        detail: Detail,
-        draw: Callable[[Index, Knobs], Drawing],
-        index: Index,
-        slow: bool,
-    ) -> None:
-        self.overview, self.detail, self.draw, self.index = overview, detail, draw, index
-        self.slow = slow
+    def __init__(self, overview: Overview, detail: Detail, explorer: Explorer, index: Index) -> None:
+        self.overview, self.detail, self.explorer, self.index = overview, detail, explorer, index
         result = overview.result
         knobs, units = default_knobs(result), result.attrs["length_units"]
         self.drawn = index, knobs
@@ -88,7 +81,7 @@ class LiveControls:
 
     def choose(self, index: Index) -> None:
         self.index = index
-        if self.slow and index != self.drawn[0]:
+        if self.explorer.slow and index != self.drawn[0]:
             self.detail.caption.text = (
                 "Tracing. This ensemble is too large to hold, so it is being read again."
             )
@@ -99,8 +92,14 @@ class LiveControls:
         values = [widget.value or 0 for widget in (self.delta, self.eps, self.min_points)]
         wanted = self.index, Knobs(values[0], values[1], int(values[2]))
         if min(values) > 0 and wanted != self.drawn:
-            self.detail.show(await asyncio.to_thread(self.draw, *wanted))
-            self.drawn = wanted
+            try:
+                self.detail.show(await asyncio.to_thread(self._draw, *wanted))
+                self.drawn = wanted
+            except InputError as error:
+                self.detail.caption.text = escape(f"Paths cannot be traced again. {error}")
+
+    def _draw(self, index: Index, knobs: Knobs) -> Drawing:
+        return draw(self.overview.result, self.explorer.around([index], knobs.delta)[0], knobs)
 
     def _tap_classification(self, tap: Any) -> None:
         if len(self.overview.points.data["lu"]):

@@ -8,7 +8,7 @@ import xarray as xr
 from bokeh.models import BoxSelectTool, ColumnDataSource, CustomJS, HoverTool, LinearColorMapper, PlainText
 from markupsafe import Markup
 
-from anabranch.ensemble.explorer import Explorer, Index
+from anabranch.ensemble.explorer import Around
 from anabranch.ensemble.summary import on_globe, where_is
 from anabranch.ensemble.trends import Patterns, patterns, project
 from anabranch_dashboard.analyses.ensemble.shapes import (
@@ -48,11 +48,11 @@ class Drawing:
     caption: Markup
 
 
-def draw(explorer: Explorer, result: xr.Dataset, index: Index, knobs: Knobs) -> Drawing:
-    """Traces and clusters a node and its neighbours. It touches no model, so it can run in any thread."""
-    nodes = explorer.around(index, knobs.delta)
+def draw(result: xr.Dataset, nodes: Around, knobs: Knobs) -> Drawing:
+    """Clusters a node and its neighbours. It touches no model, so it can run in any thread."""
     found = {step: patterns(node.distances, knobs.eps, knobs.min_points) for step, node in nodes.items()}
-    node, here = nodes[0, 0], result.isel(dict(zip(result["lu"].dims, index, strict=True)))
+    node = nodes[0, 0]
+    here = result.isel(dict(zip(result["lu"].dims, node.index, strict=True)))
     marker = {name: np.array([float(here[name])]) for name in ("x", "y", "lu", "nu")}
     seen_x, seen_y = (np.zeros(1), np.zeros(1)) if on_globe(result) else (marker["x"], marker["y"])
     lu = np.array([result["lu"].values[each.index] for each in nodes.values()], float)

@@ -8,7 +8,6 @@ from scipy.ndimage import gaussian_filter
 
 from anabranch.ensemble.explorer import Node
 from anabranch.ensemble.trends import Patterns
-from anabranch.fields.selection import label
 from anabranch_dashboard.palette import cluster_colour
 
 Columns = dict[str, Any]
@@ -36,7 +35,7 @@ def member_columns(node: Node, found: Patterns, layout: np.ndarray, meridian: fl
         "map_ys": list(on_map[..., 1]),
         "x": layout[:, 0],
         "y": layout[:, 1],
-        "member": [label(name) for name in node.members],
+        "member": node.members.tolist(),
         "pattern": [str(pattern + 1) if pattern >= 0 else "none" for pattern in found.labels],
         "colour": [cluster_colour(int(pattern)) for pattern in found.labels],
     }
