@@ -3,9 +3,9 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -67,6 +67,17 @@ def shapes() -> Iterator[Shape]:
     scattered[::20] = random.uniform(-20, 20, scattered[::20].shape)
     yield shape("5% outliers", scattered)
     yield shape("300 clusters, groups of 5,000", data.blobs(random, 200_000, 20, 300, 12), 5_000)
+
+
+def stored_in(client, shape: Shape, send: Callable[[str], object]) -> float:
+    """The better of two times that `send` takes to get the shape into a new stream."""
+    times = []
+    for stream in ("first", "second"):
+        client.configure(stream, group_size=shape.group_size)
+        times.append(best_seconds(partial(send, stream), 1))
+        assert client.status(stream)["records"] == len(shape.values)
+        client.delete(stream)
+    return min(times)
 
 
 def synced_seconds(bodies: list[bytes]) -> float:

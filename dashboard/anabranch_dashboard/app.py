@@ -101,5 +101,5 @@ def _start(session: ServerSession, visit: Visit, screen: Screen) -> Block:
 
 
 def _bokeh_scripts(screen: Screen) -> list[str]:
-    names = ["bokeh", "bokeh-gl", "bokeh-widgets", "bokeh-tables"] if screen.widgets else ["bokeh"]
+    names = ["bokeh", "bokeh-widgets"] if screen.widgets else ["bokeh"]
     return [f"/static/js/{name}.min.js?v={bokeh.__version__}" for name in names]

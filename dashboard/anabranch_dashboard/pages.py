@@ -21,7 +21,7 @@ class Screen:
     Attributes:
         section: The entry of the navigation bar to highlight.
         assets: Further .js and .css files. They are served locally, or written into a report.
-        widgets: False spares the browser Bokeh's widget, table and WebGL code.
+        widgets: False spares the browser Bokeh's code for widgets.
     """
 
     title: str

@@ -15,7 +15,7 @@ GAPS = (
     *("NA", "N/A", "n.a.", "<NA>", "NaN", "-NaN", "NaT", "NULL", "None", "nil", "missing"),
     *("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 )
-FLOAT, INTEGER = pa.float64(), pa.int64()
+FLOAT, INTEGER, TEXT = pa.float64(), pa.int64(), pa.string()
 PROBED_CELLS = 32
 APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
 THOUSANDS = {".": ",", ",": "."}

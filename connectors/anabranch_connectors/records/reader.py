@@ -16,7 +16,7 @@ import msgspec
 
 from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch, Rejected
-from anabranch_connectors.records import formats, inputs, river_datasets
+from anabranch_connectors.records import formats, inputs, numbers, river_datasets
 from anabranch_connectors.records.cells import to_batch
 from anabranch_connectors.records.columns import Columns, listed
 from anabranch_connectors.records.following import growing_chunks
@@ -166,7 +166,7 @@ def read_bytes(
         for batch in _batches(pieces, columns, name, 0, whole):
             batches.append(batch)
             values += (batch.stop - batch.start) * max(len(columns.known), 8) + 100 * len(batch.rejected)
-            values += sum(text.nbytes for text in batch.table.columns if text.type == "string") // 8
+            values += sum(text.nbytes for text in batch.table.columns if text.type == numbers.TEXT) // 8
             if values > MAX_BODY_VALUES:
                 raise InputError(
                     f"it holds over {MAX_BODY_VALUES:,} values, which is the limit. Send it in parts."

@@ -15,7 +15,7 @@ from anabranch_connectors.records.options import MAX_COLUMNS, piece_rows
 from anabranch_connectors.records.pieces import Piece, unique_names
 
 PIECE_TEXT_BYTES = 32 << 20
-CODEC_MARKS = (0x184D2204, 0xFD2FB528)  # LZ4 and Zstandard
+LZ4_MARK, ZSTANDARD_MARK = 0x184D2204, 0xFD2FB528
 
 
 @contextmanager
@@ -65,7 +65,8 @@ def _checked(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         data, packed = rest + chunk, packed + len(chunk)
         words = np.frombuffer(data, "<u8", len(data) // 8)
-        lengths = words[:-1][np.isin(words[1:].astype(np.uint32), CODEC_MARKS)]
+        marks = words[1:].astype(np.uint32)
+        lengths = words[np.flatnonzero((marks == LZ4_MARK) | (marks == ZSTANDARD_MARK))]
         unpacked += int(lengths[lengths < 1 << 48].sum())
         inputs.check_expansion(unpacked, packed)
         rest = data[max(0, len(words) - 1) * 8 :]

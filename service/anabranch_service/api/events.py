@@ -52,7 +52,8 @@ async def _events(request: Request, view: StreamView, after: int, follow: bool) 
     # After an error the response just ends: the client reconnects, and resumes by its last id.
     with suppress(redis.RedisError):
         async with client, client.pubsub(ignore_subscribe_messages=True) as commits:
-            await commits.subscribe(f"{CHANGES}:{view.name}")
+            if follow:
+                await commits.subscribe(f"{CHANGES}:{view.name}")
             # With this id, even a client that has had no event resumes in the right place.
             yield b"retry: 1000\nid: %d\n\n" % after
             spoke = time.monotonic()

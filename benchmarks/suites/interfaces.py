@@ -1,0 +1,75 @@
+"""Each way in, beside its floor
+
+The same records go in by five ways, and are timed by the wall clock until their results are stored. Values
+have four decimals, and groups hold 1,000 records unless stated. The sender and the embedded service share two
+cores. Requests hold 400,000 values each, and the client is given an Arrow table.
+
+A floor is measured in the same run: pyarrow's parse of the same bytes, `SubspaceStream` on the same values,
+and for the service those values written and synced twice, request by request. A command's floor starts a
+process too. The smallest input has a request to a bare FastAPI route in its floor. Each figure is the better
+of two.
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import csv, json
+
+from anabranch.stream.engine import warm_up
+from anabranch_connectors.client import Client
+from benchmarks.bare_server import bare_server
+from benchmarks.floors import as_csv, as_json_lines, shapes, stored_in
+from benchmarks.harness import Row, best_seconds
+from benchmarks.serving import warmed, whole_process
+from tests.support.service import ANABRANCH, Service
+
+READ = "import sys, pyarrow.csv; table = pyarrow.csv.read_csv(sys.argv[1])"
+READ_AND_LEARN = f"""{READ}
+import anabranch
+stream, size = anabranch.SubspaceStream(), int(sys.argv[2])
+for start in range(0, len(table), size):
+    stream.update(table.slice(start, size))
+"""
+FORMATS = (("CSV", as_csv, csv.read_csv), ("JSON Lines", as_json_lines, json.read_json))
+
+
+def rows():
+    warm_up()
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Service(name) as service,
+        Client(service.url) as client,
+        bare_server(Path(name)) as bare,
+    ):
+        warmed(service)
+        request = best_seconds(lambda: bare.get("/records"), 10)
+        for shape in shapes():
+            for way, seconds, floor in ways(shape, client, Path(name), request):
+                yield Row(f"{way}: {shape.name}", seconds, "s", "its floor", floor, "3 times at most")
+
+
+def ways(shape, client, folder, request):
+    def post(bodies, stream):
+        for body in bodies:
+            client.api.request("POST", f"/streams/{stream}/records", content=body)
+        client.api.settled(stream)
+
+    def process(*command):
+        return whole_process(command, 2)[0]
+
+    def feed(stream):
+        whole_process([*ANABRANCH, "feed", path, "--url", client.api.url, "--wait", "--stream", stream])
+
+    floor = shape.stored_seconds + request
+    yield "Python client", stored_in(client, shape, lambda stream: client.send(stream, shape.table)), floor
+    for format, write, read in FORMATS:
+        bodies = list(map(write, shape.parts()))
+        parse = best_seconds(lambda read=read, bodies=bodies: [read(pa.BufferReader(b)) for b in bodies], 1)
+        yield f"HTTP, {format}", stored_in(client, shape, partial(post, bodies)), floor + parse
+    (path := folder / "records.csv").write_bytes(as_csv(shape.table))
+    yield "`feed --wait`", stored_in(client, shape, feed), floor + process(sys.executable, "-c", READ, path)
+    run = process(*ANABRANCH, "run", path, "--group-size", shape.group_size, "--out", folder / "out")
+    yield "`run`", run, process(sys.executable, "-c", READ_AND_LEARN, path, shape.group_size)
