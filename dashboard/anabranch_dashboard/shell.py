@@ -7,7 +7,7 @@ from typing import Any
 
 from bokeh.core.json_encoder import serialize_json
 from bokeh.document import Document
-from bokeh.embed.bundle import bundle_for_objs_and_resources
+from bokeh.models.widgets import Widget
 from bokeh.resources import Resources
 from markupsafe import Markup
 
@@ -53,7 +53,11 @@ def offline_page(screen: Screen) -> str:
     document = Document()
     body = fill(document, screen)
     assets = _SHELL_ASSETS + screen.assets
-    bokeh = bundle_for_objs_and_resources([document], Resources(mode="inline", log_level="warn")).js_raw
+    # Bokeh would choose its own parts, but by walking every model once more.
+    widgets = any(isinstance(model, Widget) for model in document.models)
+    bokeh = Resources(
+        "inline", log_level="warn", components=["bokeh", "bokeh-widgets"] if widgets else ["bokeh"]
+    ).js_raw
     scripts = [*bokeh, *(path.read_text("utf-8") for path in _of_kind(assets, ".js"))]
     return _render(
         screen,

@@ -54,11 +54,10 @@ def _columns(header: list[str], separator: str, count: int) -> list[tuple[str, s
     return [(match[1].lower(), match[2] or match[3] or "") for match in matches if match][:count]
 
 
-def _table(path: Path, lines: list[str], start: int, separator: str) -> pd.DataFrame:
+def _table(path: Path, body: str, start: int, separator: str) -> pd.DataFrame:
     """Indexed by line number. Columns that hold any text are left as text."""
-    body = "\n".join(lines[start:])
     if "#" in body:
-        body = "\n".join("" if line.startswith("# ") else line for line in lines[start:])
+        body = re.sub(r"(?m)^# .*", "", body)
     body = body.replace("\N{MINUS SIGN}", "-")
     if separator != "," and "." not in body:
         body = body.replace(",", ".")
@@ -76,8 +75,9 @@ def _table(path: Path, lines: list[str], start: int, separator: str) -> pd.DataF
 
 
 def _numbers(path: Path, column: pd.Series, gaps: bool = True) -> np.ndarray:
-    if column.dtype == float and (gaps or np.isfinite(column.to_numpy()).all()):
-        return column.to_numpy()
+    values = column.to_numpy()
+    if values.dtype == float and (gaps or np.isfinite(values).all()):
+        return values
     numbers = pd.to_numeric(column, errors="coerce").astype(float)
     wrong = numbers.isna() & column.notna() if gaps else ~np.isfinite(numbers)
     if wrong.any():
@@ -112,16 +112,16 @@ def _roles(path: Path, table: pd.DataFrame, names: list[str]) -> dict[str, list[
 
 def _axis(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The grid lines among positions that may differ in their last digits, and the line of each position."""
-    distinct, inverse = np.unique(positions, return_inverse=True)
-    gaps = np.diff(distinct, prepend=distinct[0])
-    line = np.cumsum(gaps > 1e-3 * gaps.max())[inverse]
-    lines = distinct[np.r_[True, gaps[1:] > 1e-3 * gaps.max()]]
+    distinct = np.unique(positions)
+    gaps = np.diff(distinct)
+    lines = distinct[np.append(True, gaps > 1e-3 * gaps.max(initial=0))]
+    line = np.searchsorted(lines, positions, "right") - 1
     # Where whole lines are left out of an even grid, they are put back as missing.
     steps = np.diff(lines) / np.diff(lines).min(initial=np.inf)
     if (
-        len(steps)
+        1 < steps.max(initial=0).round() <= len(lines)
         and np.abs(steps - steps.round()).max() < 0.02
-        and 1 == np.median(steps.round()) < steps.max().round() <= len(lines)
+        and np.median(steps.round()) == 1
     ):
         places = np.r_[0, np.cumsum(steps.round()).astype(int)]
         return np.interp(np.arange(places[-1] + 1), places, lines), places[line]
@@ -129,17 +129,17 @@ def _axis(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def open_piv(path: Path) -> list[xr.Dataset]:
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    start = next((i for i, line in enumerate(lines) if _is_data(line)), None)
-    if start is None:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        above = []
+        while (first := file.readline()) and not _is_data(first):
+            above.append(first.removesuffix("\n"))
+        body = first + file.read()
+    if not body:
         raise InputError(
             f"{path.name} holds no lines of numbers. A PIV table is UTF-8 text: x, y, u, v a line."
         )
-    header, separator = (
-        [line for line in lines[:start] if line.strip(" \t,;")],
-        _separator(lines[start].strip()),
-    )
-    table = _table(path, lines, start, separator)
+    header, separator = [line for line in above if line.strip(" \t,;")], _separator(first.strip())
+    table = _table(path, body, len(above), separator)
     columns = _columns(header, separator, table.shape[1])
     found = _roles(path, table, [name for name, _ in columns])
     x, y, u, v = (_numbers(path, table[found[role][0]], gaps=role in "uv") for role in "xyuv")
@@ -155,12 +155,14 @@ def open_piv(path: Path) -> list[xr.Dataset]:
         raise InputError(
             f"{path.name}: its {len(x):,} points are scattered. Interpolate them to a grid first."
         )
-    if np.bincount(row * len(xs) + across).max() > 1:
+    nodes = row * len(xs) + across
+    if np.bincount(nodes).max() > 1:
         raise InputError(
             f"{path.name} has more than one vector at a position. Save one frame or plane a file."
         )
     values = np.full((2, len(ys), len(xs)), np.nan)
-    values[:, row, across] = np.where(bad, np.nan, [u, v])
+    for plane, component in zip(values, (u, v), strict=True):
+        plane.put(nodes, np.where(bad, np.nan, component))
     stated = {i: {"units": unit} for i, (_, unit) in enumerate(columns) if unit}
     x_units, y_units, u_units, v_units = (stated.get(found[role][0], {}) for role in "xyuv")
     variables = {"u": (("y", "x"), values[0], u_units), "v": (("y", "x"), values[1], v_units)}

@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from anabranch_connectors.fields.images import places_along
 NETCDF_LOCK = threading.RLock()
 # An engine that is given by name makes xarray import every other that is installed.
 NETCDF_ACCESS: dict[str, Any] = {"engine": xr.backends.NetCDF4BackendEntrypoint, "lock": NETCDF_LOCK}
-_SLAB_BYTES = 16 << 20
+_SLAB_BYTES, _CHUNK_BYTES = 16 << 20, 1 << 20
 
 
 @contextmanager
@@ -45,12 +46,20 @@ def _storable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
     return {key: store(value) for key, value in attrs.items() if value is not None}
 
 
-def _slabs(shape: tuple[int, ...], itemsize: int) -> Iterator[tuple[Any, ...]]:
-    axis = next(a for a in range(len(shape)) if np.prod(shape[a + 1 :]) * itemsize <= _SLAB_BYTES)
-    step = _SLAB_BYTES // (int(np.prod(shape[axis + 1 :])) * itemsize)
-    for outer in np.ndindex(shape[:axis]):
-        for start in range(0, shape[axis], step):
-            yield (*outer, slice(start, min(start + step, shape[axis])))
+def _piece(variable: xr.Variable, most_bytes: int) -> tuple[int, ...]:
+    """The shape of the largest run of values, in storage order, that fits."""
+    room, sides = most_bytes // variable.dtype.itemsize, []
+    for size in reversed(variable.shape):
+        sides.append(max(min(size, room), 1))
+        room //= size
+    return tuple(reversed(sides))
+
+
+def _slabs(variable: xr.Variable) -> Iterator[tuple[slice, ...]]:
+    sides = zip(variable.shape, _piece(variable, _SLAB_BYTES), strict=True)
+    return product(
+        *([slice(at, min(at + step, size)) for at in range(0, size, step)] for size, step in sides)
+    )
 
 
 def write_netcdf(
@@ -86,12 +95,18 @@ def _append_in_slabs(
         for name, variable in large.items():
             for dim in set(variable.dims) - set(file.dimensions):
                 file.createDimension(str(dim), variable.sizes[dim])
-            dims, whole_numbers = tuple(map(str, variable.dims)), variable.dtype.kind != "f"
-            # Labels shrink a hundredfold; measured values hardly at all, and slowly.
-            target = file.createVariable(str(name), variable.dtype, dims, zlib=whole_numbers, complevel=1)
+            # Labels shrink a hundredfold; measured values hardly at all, and slowly. The library's own
+            # chunks would lie across many slabs, and be packed again for each.
+            packing: dict[str, Any] = {
+                "zlib": True,
+                "complevel": 1,
+                "chunksizes": _piece(variable, _CHUNK_BYTES),
+            }
+            options = {} if variable.dtype.kind == "f" else packing
+            target = file.createVariable(str(name), variable.dtype, tuple(map(str, variable.dims)), **options)
             target.setncatts(variable.attrs)
             target.set_auto_maskandscale(False)
-            slabs = enumerate(_slabs(variable.shape, variable.dtype.itemsize))
+            slabs = enumerate(_slabs(variable))
             work += [(order, target, variable, slab) for order, slab in slabs]
         # Slab by slab across variables: u and v of a realization are computed together.
         for done, (_, target, variable, slab) in enumerate(sorted(work, key=lambda item: item[0]), 1):

@@ -49,10 +49,8 @@ def _with_horizontal_coordinates(dataset: xr.Dataset, first: str, y: Hashable, x
             dataset = dataset.assign_coords({dim: dataset.variables[along[0]].to_base_variable()})
             if is_angle(dataset, along[0]):
                 dataset[dim].attrs["units"] = "degrees"
-    placed = all(
-        dim in dataset.variables and (dataset[dim].attrs.get("units") or dataset[dim].dtype.kind == "f")
-        for dim in (y, x)
-    )
+    axes = [dataset.variables.get(dim) for dim in (y, x)]
+    placed = all(axis is not None and (axis.attrs.get("units") or axis.dtype.kind == "f") for axis in axes)
     if placed or (degrees := geographic(dataset, (y, x))) is None:
         return dataset
     lon, lat = degrees
@@ -159,7 +157,7 @@ def plan_layout(
     notes: list[str],
 ) -> Layout:
     """The layout of the variable `first`. Of a role that is not in `keep`, one position is taken."""
-    sizes = dict(dataset[first].sizes)
+    sizes = dict(dataset.variables[first].sizes)
     if 0 in sizes.values():
         raise InputError(f'"{first}" is empty: its dimensions are {sizes}.')
     roles = find_axes(dataset, sizes, selection.axes, by_position, notes)

@@ -9,7 +9,7 @@ from anabranch.fields.grid import Grid
 from anabranch.fields.layout import Layout, geographic
 
 
-def _units(array: xr.DataArray) -> str:
+def _units(array: xr.DataArray | xr.Variable) -> str:
     return str(array.attrs.get("units", "")).strip()
 
 
@@ -34,14 +34,15 @@ def elapsed_times(data: xr.Dataset, grid: Grid, notes: list[str]) -> tuple[np.nd
 
 def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]) -> tuple[float, ...]:
     """See `Fields.scales`. Where a unit is missing, it is taken to agree with the others."""
-    if grid.spherical and not (_units(data["u"]) and _units(data["v"])):
+    named = data.variables
+    if grid.spherical and not (_units(named["u"]) and _units(named["v"])):
         notes.append("The velocities have no units. Taking m/s; --units NAME=UNITS sets them.")
         for component in "uv":
-            data[component].attrs["units"] = _units(data["u"]) or _units(data["v"]) or "m/s"
+            named[component].attrs["units"] = _units(named["u"]) or _units(named["v"]) or "m/s"
     scales = []
     for component, axis in zip(map(str, data.data_vars), "xyz", strict=False):
-        name, unit = data[component].attrs["source_name"], _units(data[component])
-        speed, axis_unit = units.metres_per_second(unit), _units(data[axis])
+        name, unit = named[component].attrs["source_name"], _units(named[component])
+        speed, axis_unit = units.metres_per_second(unit), _units(named[axis])
         length = 1.0 if grid.spherical and axis != "z" else units.metres(axis_unit)
         top, bottom = units.split_rate(unit) or ("", "")
         duration = units.seconds(bottom) or 1.0
@@ -56,11 +57,11 @@ def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]
         scale = speed / length if speed and length else 1 / duration if time_units == "s" else 1.0
         if axis == "z":
             down = (
-                data["z"].attrs.get("positive") == "down" or data["z"].attrs.get("standard_name") == "depth"
+                named["z"].attrs.get("positive") == "down" or named["z"].attrs.get("standard_name") == "depth"
             )
-            if down and "down" not in str(data[component].attrs.get("standard_name", "")):
+            if down and "down" not in str(named[component].attrs.get("standard_name", "")):
                 scale = -scale
-            if speed and not length and (grid.spherical or units.metres(_units(data["x"]))):
+            if speed and not length and (grid.spherical or units.metres(_units(named["x"]))):
                 scale = np.nan
         scales.append(float(scale))
     return tuple(scales)
@@ -68,7 +69,7 @@ def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]
 
 def grid_angle(dataset: xr.Dataset, u: str, layout: Layout) -> np.ndarray | None:
     """The angle from east to the grid's x axis at each node, if `u` points east but x does not."""
-    attrs = dataset[u].attrs
+    attrs = dataset.variables[u].attrs
     eastward = "eastward" in str(attrs.get("standard_name")) and not str(attrs["standard_name"]).startswith(
         "grid"
     )

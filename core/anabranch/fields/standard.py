@@ -85,7 +85,7 @@ def vector_field(
     layout = plan_layout(dataset, names[0], selection, keep, by_position, notes)
     names = names if "z" in layout.dims else names[:2]
     readers = [_reader(dataset, name, names[0], layout, selection.mask) for name in names]
-    u_unit, v_unit = (str(dataset[name].attrs.get("units", "")) for name in names[:2])
+    u_unit, v_unit = (str(dataset.variables[name].attrs.get("units", "")) for name in names[:2])
     u_speed, v_speed = metres_per_second(u_unit), metres_per_second(v_unit)
     if u_speed and v_speed and u_speed != v_speed:
         read_v, dataset.variables[names[1]].attrs["units"] = readers[1], u_unit
@@ -215,9 +215,7 @@ def _assemble(
     if geometry and layout.plane is not None:
         geometry["source_plane"] = layout.plane
     data = xr.Dataset(arrays, layout.coordinates, geometry)
-    x, y, z = (data[role].values if role in sizes else None for role in "xyz")
-    assert x is not None
-    assert y is not None
-    grid = Grid(x, y, z, layout.spherical, layout.periodic)
+    axes = {role: coordinate.values for role, coordinate in layout.coordinates.items()}
+    grid = Grid(axes["x"], axes["y"], axes.get("z"), layout.spherical, layout.periodic)
     times, time_units = elapsed_times(data, grid, notes)
     return Fields(data, grid, tuple(notes), layout.chosen, times, time_units)

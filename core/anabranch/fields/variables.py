@@ -1,7 +1,7 @@
 """Which variables are the components of the vector, or the scalar fields."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import xarray as xr
 
@@ -23,21 +23,28 @@ _NOT_FIELDS = re.compile(
 )
 
 
+def _data_variables(dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
+    """Without their coordinates, which take xarray far longer to look up."""
+    return {name: dataset.variables[name] for name in dataset.data_vars}
+
+
 def split_components(dataset: xr.Dataset) -> xr.Dataset:
     """Splits a variable that has a component dimension into `name_x`, `name_y`, `name_z`."""
-    for name, array in list(dataset.data_vars.items()):
+    for name, array in _data_variables(dataset).items():
         dim = next((dim for dim in array.dims if str(dim).lower() in _COMPONENT_DIMS), None)
         if dim is not None and array.sizes[dim] <= 16:
             suffixes = "xyz"[: array.sizes[dim]] if array.sizes[dim] in (2, 3) else range(array.sizes[dim])
             stem = str(name).rstrip("_")
-            parts = {f"{stem}_{end}": array.variable.isel({dim: i}) for i, end in enumerate(suffixes)}
+            parts = {f"{stem}_{end}": array.isel({dim: i}) for i, end in enumerate(suffixes)}
             dataset = dataset.drop_vars([name]).assign(parts)
     return dataset
 
 
 def gridded(dataset: xr.Dataset) -> list[str]:
     """The numeric variables with at least two dimensions."""
-    return [str(name) for name, a in dataset.data_vars.items() if a.ndim >= 2 and a.dtype.kind in "fiub"]
+    return [
+        str(name) for name, a in _data_variables(dataset).items() if a.ndim >= 2 and a.dtype.kind in "fiub"
+    ]
 
 
 def check_named(dataset: xr.Dataset, names: Sequence[str]) -> None:
@@ -71,7 +78,7 @@ def _siblings(name: str) -> Iterator[tuple[str, str]]:
 def _candidates(dataset: xr.Dataset) -> list[tuple[str, ...]]:
     names = gridded(dataset)
     lower = {name.lower(): name for name in names}
-    standard = {name: str(dataset[name].attrs.get("standard_name", "")) for name in names}
+    standard = {name: str(dataset.variables[name].attrs.get("standard_name", "")) for name in names}
     found = []
     for u in names:
         pairs = [(lower[v], lower.get(w)) for v, w in _siblings(u.lower()) if v in lower]
@@ -112,7 +119,10 @@ def find_vector(dataset: xr.Dataset, wanted_dims: Sequence[str], notes: list[str
             ("z" in roles) == wants_level,
         )
 
-    best = [names for names in candidates if rank(names) == max(map(rank, candidates))]
+    if len(candidates) == 1:
+        return candidates[0]
+    ranks = {names: rank(names) for names in candidates}
+    best = [names for names in candidates if ranks[names] == max(ranks.values())]
     if len(best) > 1:
         raise InputError(f"The input holds more than one vector field. Pass {_options(best)}.")
     others = [names for names in candidates if names != best[0]]
