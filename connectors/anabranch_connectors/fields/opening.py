@@ -16,37 +16,36 @@ from anabranch_connectors.fields.arrays import open_npy, open_npz
 from anabranch_connectors.fields.combining import combine
 from anabranch_connectors.fields.confinement import confine_folder, confine_hdf5, refuse_pickles
 from anabranch_connectors.fields.images import open_nifti, open_vtk
+from anabranch_connectors.fields.netcdf import open_netcdf
 from anabranch_connectors.fields.piv import open_piv
-from anabranch_connectors.fields.writing import NETCDF_ACCESS, NETCDF_LOCK
 
 _GRIB_KEYS = ["DxInMetres", "DyInMetres", "resolutionAndComponentFlags"]
 
 
-def _open_with_xarray(path: Path, **options: Any) -> list[xr.Dataset]:
+def _open_with(opener: Callable[..., xr.Dataset], path: Path, **options: Any) -> xr.Dataset:
     try:
-        return [xr.open_dataset(path, cache=False, decode_timedelta=False, **options)]
+        return opener(path.absolute(), cache=False, decode_timedelta=False, **options)
     except ValueError:  # such as "months since", which no calendar defines
-        return [xr.open_dataset(path, cache=False, decode_times=False, **options)]
+        return opener(path.absolute(), cache=False, decode_times=False, **options)
 
 
 def _open_netcdf(path: Path) -> list[xr.Dataset]:
-    with NETCDF_LOCK:
-        parts = _open_with_xarray(path.absolute(), **NETCDF_ACCESS)
-        stored = [v.size * np.dtype(v.encoding["dtype"]).itemsize for v in parts[0].variables.values()]
-        # The library reads zeros from beyond the end of a classic file, with no complaint.
-        with path.open("rb") as file:
-            if file.read(3) == b"CDF" and sum(stored) > path.stat().st_size:
-                parts[0].close()
-                raise InputError(
-                    f"{path.name} is cut short: it has {path.stat().st_size:,} bytes, and its variables "
-                    f"need {sum(stored):,}. Copy or download it again."
-                )
-    return parts
+    dataset = _open_with(open_netcdf, path)
+    stored = sum(v.size * np.dtype(v.encoding["dtype"]).itemsize for v in dataset.variables.values())
+    # The library reads zeros from beyond the end of a classic file, with no complaint.
+    with path.open("rb") as file:
+        if file.read(3) == b"CDF" and stored > path.stat().st_size:
+            dataset.close()
+            raise InputError(
+                f"{path.name} is cut short: it has {path.stat().st_size:,} bytes, and its variables "
+                f"need {stored:,}. Copy or download it again."
+            )
+    return [dataset]
 
 
 def _open_zarr(path: Path) -> list[xr.Dataset]:
     refuse_pickles(path)
-    return _open_with_xarray(path.absolute(), engine="zarr", consolidated=False)
+    return [_open_with(xr.open_dataset, path, engine="zarr", consolidated=False)]
 
 
 def _open_grib(path: Path) -> list[xr.Dataset]:

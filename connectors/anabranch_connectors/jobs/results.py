@@ -10,8 +10,7 @@ import msgspec
 import xarray as xr
 
 from anabranch.analysis import Outcome
-from anabranch_connectors.fields import label_suffixes, write_labels, write_netcdf
-from anabranch_connectors.fields.writing import NETCDF_ACCESS, NETCDF_LOCK
+from anabranch_connectors.fields import label_suffixes, open_netcdf, write_labels, write_netcdf
 from anabranch_connectors.jobs.request import RESULT, SUMMARY, Task
 
 FORMAT = 1
@@ -36,8 +35,7 @@ def write_result(outcome: Outcome, task: Task, folder: Path, progress: Callable[
 
 
 def open_result(folder: Path) -> xr.Dataset:
-    with NETCDF_LOCK:
-        return xr.open_dataset(folder / RESULT, decode_timedelta=True, **NETCDF_ACCESS)
+    return open_netcdf(folder / RESULT, decode_timedelta=True)
 
 
 def _plain(value: Any) -> Any:

@@ -139,7 +139,11 @@ def _assemble(case: Case, survey: _Survey) -> xr.Dataset:
     attrs |= {name: getattr(settings, name) for name in DRAWN_BY}
     attrs |= {"gain": gain, "spread": own_spread * gain, "closest": closest, "farthest": farthest}
     attrs |= {"masked": int(masked.sum()), "empty_times": int(masked.all(axis=(1, 2)).sum())}
-    attrs |= {"grid": str(case.field.grid), "notes": "\n".join(case.field.notes)}
+    attrs |= {
+        "grid": str(case.field.grid),
+        "whole_globe": int(case.surface.closed),
+        "notes": "\n".join(case.field.notes),
+    }
     attrs |= {"chosen": ", ".join(f"{dim}={value}" for dim, value in case.field.chosen.items())}
     if coverage:
         maps["coverage"], shares = coverage.test(survey.vectors["field"], gain)

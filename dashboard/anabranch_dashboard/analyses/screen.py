@@ -6,7 +6,8 @@ from pathlib import Path
 from markupsafe import Markup
 
 from anabranch.analysis import Ask
-from anabranch_connectors.fields.writing import in_place_when_whole
+from anabranch_connectors.disk import sync
+from anabranch_connectors.fields.partial import in_place_when_whole
 from anabranch_connectors.jobs.options import as_typed, options_of
 from anabranch_connectors.jobs.request import REPORT, Choice, Task
 from anabranch_connectors.jobs.results import open_result, read_summary
@@ -35,6 +36,7 @@ def write_report(task: Task, folder: Path, ask: Ask) -> None:
     with open_result(folder) as result, in_place_when_whole(folder / REPORT) as partial:
         shown = Shown(result, read_summary(folder), task.typed_options(), ask, live=False)
         partial.write_text(offline_page(result_screen(task, shown)), encoding="utf-8")
+        sync(partial)
 
 
 def title(task: Task) -> str:

@@ -12,7 +12,7 @@ import httpx
 
 from anabranch import InputError
 from anabranch_connectors.client.transport import Api
-from anabranch_connectors.jobs.request import MAX_FILES, SUMMARY
+from anabranch_connectors.jobs.request import MAX_FILES, REPORT, SUMMARY
 from anabranch_service.cli.terminal import printable
 from anabranch_service.jobs.out import delivery
 from anabranch_service.jobs.terminal import print_result, progress_bar
@@ -62,14 +62,16 @@ def wait_and_fetch(api: Api, job: dict[str, Any], out: Path | None, inputs: Sequ
         print(printable(job["headline"]))
         print(f"To download the results: anabranch jobs fetch {job['id']} --out DIR")
         return
-    with delivery(out, inputs) as draft:
-        for name in job["files"]:
-            _download(api, job["id"], name, draft)
+    # The report comes last and apart: it is drawn now, and the result is worth keeping without it.
+    for names in set(job["files"]) - {REPORT}, {REPORT}:
+        with delivery(out, inputs) as draft:
+            for name in names:
+                _download(api, job["id"], name, draft)
     print_result(json.loads((out / SUMMARY).read_bytes()), out)
 
 
 def _download(api: Api, job_id: str, name: str, folder: Path) -> None:
-    response = api.request("GET", f"/jobs/{job_id}/result", stream=True, params={"file": name})
+    response = api.request("GET", f"/jobs/{job_id}/result", stream=True, params={"file": name}, timeout=None)
     try:
         with closing(response), (folder / Path(name).name).open("wb") as file:
             file.writelines(response.iter_bytes())

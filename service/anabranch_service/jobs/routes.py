@@ -152,7 +152,9 @@ def download_result(
         with _drawing:
             if not (folder / REPORT).exists():
                 write_report(job.order.task, folder, partial(desk.revisit, job.order.task, folder))
-    return FileResponse(folder / file, filename=file, media_type="application/octet-stream")
+    response = FileResponse(folder / file, filename=file, media_type="application/octet-stream")
+    response.chunk_size = 1 << 20  # Each chunk takes a turn in a thread.
+    return response
 
 
 def _fields(form: FormData) -> dict[str, Any]:

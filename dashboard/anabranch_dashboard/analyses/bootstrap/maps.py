@@ -55,13 +55,6 @@ def tiled(figures: list[plotting.figure], field: xr.DataArray, room: float = 1.0
     )
 
 
-def _is_whole_globe(field: xr.DataArray) -> bool:
-    def span(axis: str) -> float:
-        return float(np.ptp(field[axis].to_numpy())) * (1 + 2 / (field.sizes[axis] - 1))
-
-    return is_geographic(field) and span("x") >= 360 and span("y") >= 180
-
-
 class PartMaps:
     """The field and its three parts, which add up to it."""
 
@@ -70,7 +63,7 @@ class PartMaps:
         self.field = vector(frame, "field")
         for name, title in PARTS.items():
             like = self.maps["field"].figure if self.maps else None
-            if name == "harmonic" and _is_whole_globe(self.field[0]):
+            if name == "harmonic" and frame.attrs.get("whole_globe"):
                 title = "The rest: a globe has no harmonic part"
             self.maps[name] = FlowMap(self.field[0], title, like, name=name)
         self.show(frame)
