@@ -3,11 +3,11 @@
 Each runs with its defaults on two cores, from a NetCDF file: a grid of 16 nodes a side, a usual one, and one
 of ten times as many nodes. The library call has its input and its result in memory. The bare script reads the
 file with xarray, makes that call and writes the result with xarray. A job is set beside that script in a warm
-process, and is timed from before the upload until result.nc is downloaded: that includes the check of the
-input, two new processes and the syncs to disk. Its report is drawn when first asked for, and has a row of its
-own. A command is set beside the script as a new process, and also writes the summary and the report. Each
-figure is the best of three, but the largest grids run once. The first call is the script on the smallest
-grid with an empty numba cache.
+process, and is timed from before the upload until result.nc is downloaded, with the check of the input and
+the syncs to disk. Its report is drawn when first asked for, and has a row of its own. A command is set beside
+the script as a new process, and writes the report too. A volume's job or command also counts a second, finer
+histogram for its scatterplots, which the script does not. Figures are the best of five, or three for a new
+process; the largest grids run once. The first call is the script on the smallest grid, with no numba cache.
 """
 
 import sys
@@ -34,7 +34,7 @@ def _vortices(nx, ny):
 
 
 def _gyre(nx, ny):
-    return ensemble.double_gyre(nx, members=10, interval=1).isel(y=slice(ny))
+    return ensemble.double_gyre(2 * ny - 1, members=10, interval=1).isel(x=slice(nx))
 
 
 GRIDS = {
@@ -45,7 +45,7 @@ GRIDS = {
 INPUTS = {
     "bootstrap": _vortices,
     "volume": lambda side, *_: volume.examples.tornado(side),
-    "ensemble": lambda nx, ny: _gyre(max(nx, 2 * ny - 1), ny).isel(x=slice(nx)),
+    "ensemble": _gyre,
 }
 
 
@@ -58,7 +58,7 @@ def rows():
                 if grid == grids[0]:
                     yield from starts(analysis, path)
                 case = f"{analysis.capitalize()}, {' x '.join(map(str, grid))}"
-                yield from interfaces(case, service, analysis, path, 1 if grid == grids[-1] else 3)
+                yield from interfaces(case, service, analysis, path, 1 if grid == grids[-1] else 5)
 
 
 def starts(analysis, path):
@@ -79,8 +79,8 @@ def interfaces(case, service, analysis, path, repeats):
     call = best_seconds(lambda: bare_analyses.CALLS[analysis](dataset), repeats)
     warm = best_seconds(lambda: bare_analyses.read_call_write(analysis, path, target), repeats)
     job, report = np.min([job_seconds(service, analysis, path) for _ in range(repeats)], axis=0)
-    script = whole_process([*SCRIPT, analysis, path, target], repeats)[0]
-    command = whole_process([*ANABRANCH, analysis, path, "--out", path.with_name("out")], repeats)[0]
+    script = whole_process([*SCRIPT, analysis, path, target], min(repeats, 3))[0]
+    command = whole_process([*ANABRANCH, analysis, path, "--out", path.with_name("out")], min(repeats, 3))[0]
     yield Row(f"{case}: library call", call, "s")
     yield Row(f"{case}: job", job, "s", "the bare script, warm", warm, "at most 3 times")
     yield Row(f"{case}: the job's report", report, "s")

@@ -90,9 +90,10 @@ def _serve(pipe: Connection) -> None:
     def send(message: Message) -> None:
         pipe.send_bytes(msgspec.json.encode(message))
 
-    while True:
-        order, out = msgspec.json.decode(pipe.recv_bytes())
-        send(_ending(Order.model_validate_json(order), Path(out), send))
+    with suppress(EOFError):
+        while True:
+            order, out = msgspec.json.decode(pipe.recv_bytes())
+            send(_ending(Order.model_validate_json(order), Path(out), send))
 
 
 def _ending(order: Order, out: Path, send: Callable[[Message], None]) -> Done | Failed:

@@ -85,6 +85,8 @@ class _Reader:
 
 
 def _serve(pipe: Connection) -> None:
+    # Under any other method, numba's lock is a named semaphore, which a killed process leaves behind.
+    multiprocessing.set_start_method("fork", force=True)
     resolve_name(f"{_ANSWERS}:serve")(pipe)  # By name, so that the web process need not import xarray.
 
 
