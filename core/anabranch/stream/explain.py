@@ -10,6 +10,8 @@ from anabranch.stream.results import OUTLIER, ProfileRow
 NEIGHBOURS = 3
 """Edges drawn from each record. All its links would be a solid blot."""
 _CHUNK = 4_000_000
+_DONORS = 256
+_TRIED_AXES = 48
 
 
 class Graph(NamedTuple):
@@ -22,7 +24,7 @@ class Graph(NamedTuple):
 
 
 def scaled(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Raw values of shape (records, variables), as the engine saw them.
+    """Raw values of shape (records, variables), on the engine's scale, with gaps at the median.
 
     This repeats the kernel's few steps in numpy, so that a process that only reads needs no numba.
     """
@@ -31,6 +33,23 @@ def scaled(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray
     linear = np.divide(filled - low, width, out=np.zeros(values.shape), where=width > 0)
     inside = linear.clip(0, 1)
     return (inside + np.arcsinh((linear - inside).clip(-1e18, 1e18))).astype(np.float32)
+
+
+def space_points(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray[np.float32]:
+    """One space's columns as the engine clustered them: a gap is filled as in `rules.gaps`."""
+    points = scaled(values, profile)
+    holes = ~(np.abs(values) < 1e300) & (profile[ProfileRow.SCALE_HIGH] > profile[ProfileRow.SCALE_LOW])
+    is_holed = holes.any(axis=1)
+    if is_holed.all():
+        return points
+    holed, whole = np.flatnonzero(is_holed), np.flatnonzero(~is_holed)
+    donors = points[whole[np.arange(_DONORS) * len(whole) // _DONORS]].astype(np.float64)
+    for start in range(0, len(holed), _CHUNK // _DONORS):
+        rows = holed[start : start + _CHUNK // _DONORS]
+        known = ~holes[rows]
+        likest = (known @ (donors**2).T / 2 - (points[rows] * known) @ donors.T).argmin(axis=1)
+        points[rows] = np.where(known, points[rows], donors[likest])
+    return points
 
 
 def nearest_points(
@@ -87,7 +106,14 @@ def _lay_out(points: NDArray[np.float32]) -> NDArray[np.float32]:
         return np.column_stack([centred, np.random.default_rng(0).uniform(-0.05, 0.05, len(points))]).astype(
             np.float32
         )
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+    # Power iteration finds a few directions that hold the main axes. With few variables, they span all.
+    basis = np.random.default_rng(0).standard_normal(
+        (points.shape[1], min(points.shape[1], _TRIED_AXES)), "f4"
+    )
+    for _ in range(3):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    within = centred @ basis
+    axes = basis @ np.linalg.eigh(within.T @ within)[1][:, :-3:-1]
     # An axis has no sign of its own. Fixing one keeps the picture from flipping between groups.
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
     return centred @ axes
