@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -69,10 +70,10 @@ def shapes() -> Iterator[Shape]:
     yield shape("300 clusters, groups of 5,000", data.blobs(random, 200_000, 20, 300, 12), 5_000)
 
 
-def stored_in(client, shape: Shape, send: Callable[[str], object]) -> float:
-    """The better of two times that `send` takes to get the shape into a new stream."""
+def stored_in(client, shape: Shape, send: Callable[[str], object], repeats: int = 2) -> float:
+    """The best time that `send` takes to get the shape into a new stream."""
     times = []
-    for stream in ("first", "second"):
+    for stream in (uuid.uuid4().hex for _ in range(repeats)):
         client.configure(stream, group_size=shape.group_size)
         times.append(best_seconds(partial(send, stream), 1))
         assert client.status(stream)["records"] == len(shape.values)

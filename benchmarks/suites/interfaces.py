@@ -6,8 +6,8 @@ cores. Requests hold 400,000 values each, and the client is given an Arrow table
 
 A floor is measured in the same run: pyarrow's parse of the same bytes, `SubspaceStream` on the same values,
 and for the service those values written and synced twice, request by request. A command's floor starts a
-process too. The smallest input has a request to a bare FastAPI route in its floor. Each figure is the better
-of two.
+process too, which for `feed` imports httpx. The service's floors have two requests to a bare FastAPI route:
+one to send, and one to hear that it is done. Commands are timed once, and the rest twice for the better.
 """
 
 import sys
@@ -24,7 +24,7 @@ from benchmarks.bare_server import bare_server
 from benchmarks.floors import as_csv, as_json_lines, shapes, stored_in
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import warmed, whole_process
-from tests.support.service import ANABRANCH, Service
+from tests.support.service import ANABRANCH, Service, anabranch
 
 READ = "import sys, pyarrow.csv; table = pyarrow.csv.read_csv(sys.argv[1])"
 READ_AND_LEARN = f"""{READ}
@@ -45,7 +45,7 @@ def rows():
         bare_server(Path(name)) as bare,
     ):
         warmed(service)
-        request = best_seconds(lambda: bare.get("/records"), 10)
+        request = 2 * best_seconds(lambda: bare.get("/records"), 10)
         for shape in shapes():
             for way, seconds, floor in ways(shape, client, Path(name), request):
                 yield Row(f"{way}: {shape.name}", seconds, "s", "its floor", floor, "3 times at most")
@@ -58,10 +58,10 @@ def ways(shape, client, folder, request):
         client.api.settled(stream)
 
     def process(*command):
-        return whole_process(command, 2)[0]
+        return whole_process(command)[0]
 
     def feed(stream):
-        whole_process([*ANABRANCH, "feed", path, "--url", client.api.url, "--wait", "--stream", stream])
+        anabranch("feed", path, "--url", client.api.url, "--wait", "--stream", stream).check_returncode()
 
     floor = shape.stored_seconds + request
     yield "Python client", stored_in(client, shape, lambda stream: client.send(stream, shape.table)), floor
@@ -70,6 +70,7 @@ def ways(shape, client, folder, request):
         parse = best_seconds(lambda read=read, bodies=bodies: [read(pa.BufferReader(b)) for b in bodies], 1)
         yield f"HTTP, {format}", stored_in(client, shape, partial(post, bodies)), floor + parse
     (path := folder / "records.csv").write_bytes(as_csv(shape.table))
-    yield "`feed --wait`", stored_in(client, shape, feed), floor + process(sys.executable, "-c", READ, path)
+    parse = process(sys.executable, "-c", f"import httpx; {READ}", path)
+    yield "`feed --wait`", stored_in(client, shape, feed, 1), floor + parse
     run = process(*ANABRANCH, "run", path, "--group-size", shape.group_size, "--out", folder / "out")
     yield "`run`", run, process(sys.executable, "-c", READ_AND_LEARN, path, shape.group_size)

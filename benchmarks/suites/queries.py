@@ -87,9 +87,7 @@ def written(write, table):
 def graph(view, _answer):
     group = view.group(0)
     full = group.spaces[0]
-    return lambda: explain.neighbourhood_graph(
-        explain.scaled(group.values, group.profile), full.labels, full.threshold
-    )
+    return lambda: explain.neighbourhood_graph(group.points(full), full.labels, full.threshold)
 
 
 def blame(view, answer):
@@ -99,10 +97,8 @@ def blame(view, answer):
 
     def call():
         for group in groups:
-            labels = group.spaces[0].labels
-            explain.blame(
-                explain.scaled(group.values, group.profile), labels, np.flatnonzero(labels == OUTLIER)
-            )
+            full = group.spaces[0]
+            explain.blame(group.points(full), full.labels, np.flatnonzero(full.labels == OUTLIER))
 
     return call
 

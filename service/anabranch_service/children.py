@@ -18,24 +18,39 @@ DESCRIPTOR_VARIABLE = "ANABRANCH_CHILD_DESCRIPTOR"
 
 
 class Child(NamedTuple):
-    """`target` is "module:function". It takes the settings, and runs until SIGTERM raises SystemExit."""
+    """`target` is "module:function". It takes the settings, and runs until SIGTERM raises SystemExit.
+
+    The loop of a `restless` one turns even when it has no work, so one that lies still is replaced.
+    """
 
     name: str
     target: str
     wanted: Callable[[Settings], bool] = lambda settings: True
     delay: float = 0.0
+    restless: bool = False
 
 
-WEB = Child("web", "anabranch_service.web:main")
+WEB = Child("web", "anabranch_service.web:main", restless=True)
 
 WORKERS = [
     Child("jobs", "anabranch_service.jobs.worker:main"),
-    Child("processor", "anabranch_service.processing.redis_loop:main", lambda settings: not settings.kafka),
-    Child("processor", "anabranch_service.processing.kafka_loop:main", lambda settings: bool(settings.kafka)),
+    Child(
+        "processor",
+        "anabranch_service.processing.redis_loop:main",
+        lambda settings: not settings.kafka,
+        restless=True,
+    ),
+    Child(
+        "processor",
+        "anabranch_service.processing.kafka_loop:main",
+        lambda settings: bool(settings.kafka),
+        restless=True,
+    ),
     Child(
         "relay",
         "anabranch_service.relay.process:main",
         lambda settings: bool(settings.kafka or settings.topics_kafka or settings.webhook),
+        restless=True,
     ),
 ]
 """What `anabranch worker` runs, and `anabranch serve` too unless it is given --no-workers."""

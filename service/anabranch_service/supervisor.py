@@ -1,4 +1,4 @@
-"""Starts the service's processes, restarts any that dies, and leaves none behind."""
+"""Starts the service's processes, replaces any that dies or freezes, and leaves none behind."""
 
 import fcntl
 import os
@@ -28,6 +28,9 @@ from anabranch_service.settings import Settings
 _STOP_SECONDS = 8.0
 _REDIS_SECONDS = 30.0
 _STEADY_SECONDS, _LONGEST_PAUSE = 10.0, 10.0
+_TURN_SECONDS = 0.1
+_FROZEN_TURNS = 300
+"""Counted in the supervisor's own turns, so that a pause of the whole machine is not held against a child."""
 
 # It leads the children's process group, and kills that once its input closes, however the supervisor ended.
 _WARDEN = ["/bin/sh", "-c", "trap '' INT TERM HUP; read line; kill -s KILL 0"]
@@ -45,6 +48,9 @@ class _Process:
     started: float = 0.0
     pause: float = 0.0
     due: float = 0.0
+    restless: bool = False
+    activity: object = None
+    still_turns: int = 0
 
     def start(self, group: int) -> None:
         self.started = time.monotonic()
@@ -66,6 +72,20 @@ class _Process:
             self.pause = 0.0 if steady else min(_LONGEST_PAUSE, 2 * self.pause + 0.5)
             log.warning("a process ended, and will be restarted", child=self.name, status=status)
             self.running, self.due = None, now + self.pause
+        elif self.restless and self._is_frozen(self.running.pid):
+            log.warning("a process is frozen, and will be replaced", child=self.name)
+            self.running.kill()
+
+    def _is_frozen(self, pid: int) -> bool:
+        """A long group or a compilation is busy, and an idle loop still wakes. A frozen one does neither."""
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            activity = process.cpu_times(), process.num_ctx_switches()
+            self.activity, self.still_turns = (
+                activity,
+                self.still_turns + 1 if activity == self.activity else 0,
+            )
+        return self.still_turns == _FROZEN_TURNS
 
 
 def supervise(
@@ -110,7 +130,7 @@ def supervise(
         while not stopping.is_set():
             for process in (*servers, *processes):
                 process.revive(group)
-            time.sleep(0.1)
+            time.sleep(_TURN_SECONDS)
 
 
 def _stop_signals() -> threading.Event:
@@ -124,7 +144,9 @@ def _stop_signals() -> threading.Event:
 def _child(child: Child, settings: Settings, descriptor: int | None) -> _Process:
     command = [sys.executable, "-P", "-m", "anabranch_service.children", child.target, child.name]
     environment = {SETTINGS_VARIABLE: settings.model_dump_json()}
-    process = _Process(child.name, command, environment, due=time.monotonic() + child.delay)
+    process = _Process(
+        child.name, command, environment, due=time.monotonic() + child.delay, restless=child.restless
+    )
     if descriptor is not None:
         process.environment[DESCRIPTOR_VARIABLE], process.descriptors = str(descriptor), [descriptor]
     return process

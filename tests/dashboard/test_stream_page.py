@@ -160,6 +160,29 @@ def test_muting_and_accepting_change_the_queue_and_a_cluster_keeps_its_colour(br
         assert "Cluster 0 was born" in data(page, "lineage.marks", "tip")
 
 
+def test_the_tables_of_clusters_and_outliers_can_be_of_a_subspace(browser, service):
+    def ask(route):
+        return service.http.get(f"/streams/plant/{route}", params={"space": space}).json()["items"]
+
+    space = next(finding["space"] for finding in findings(service, kind="outlier") if finding["space"])
+    with visit(browser, f"{service.url}/streams/plant?tab=outliers") as page:
+        page.get_by_role("combobox", name="Space", exact=True).select_option(str(space))
+        rows = (
+            "[...document.querySelectorAll('[data-slot=outliers] [data-row]')].map((row) => row.dataset.row)"
+        )
+        page.wait_for_function(
+            f"{rows}.join() === '{','.join(str(item['row']) for item in ask('outliers')[:50])}'"
+        )
+        assert page.get_by_role("link", name="CSV").get_attribute("href").endswith(f"&space={space}")
+
+        open_tab(page, "Clusters")
+        page.get_by_role("button", name="All", exact=True).click()
+        largest = ask("clusters")[0]
+        page.locator(".profiles").get_by_role("link", name=f"Row {largest['medoid']['row']:,}").wait_for()
+        assert cluster_colour(largest["id"], space) in data(page, "lineage.bands", "colour")
+        assert focus(page)["space"] == str(space)
+
+
 def test_names_and_values_stay_text_in_the_page_its_tooltips_and_its_exports(browser, service, client):
     random = np.random.default_rng(0)
     values = random.normal(size=(6_000, 1)) + 0.2 * random.normal(size=(6_000, 3))

@@ -11,11 +11,10 @@ import yaml
 
 from anabranch_connectors.store.redis_store import Store
 from tests.service.helpers import SIZE, Offline, batch, plant, results
-from tests.support.deployment import Process
 from tests.support.faults import SETTINGS, as_csv
 from tests.support.kafka import free_ports, unique
 from tests.support.needs import program
-from tests.support.service import ANABRANCH, anabranch, answers
+from tests.support.service import ANABRANCH, Process, anabranch, answers
 from tests.support.waiting import wait_for
 
 COMPOSE = Path(__file__).parents[2] / "docker" / "compose.yaml"

@@ -12,6 +12,7 @@ from anabranch.stream.results import ProfileRow
 from anabranch_connectors.store import points, samples, windows
 from anabranch_connectors.store.model import Expired, NotFound
 from anabranch_connectors.store.retention import DiskBudget
+from anabranch_connectors.store.shelf import Writes
 from tests.service.helpers import SIZE, VARIABLES, Offline, batch, batches, plant
 
 GROUPS = 131
@@ -53,6 +54,20 @@ def test_a_river_adds_up_the_groups_of_each_bucket(view, groups, space, first, l
         assert river.sizes[:, bucket].tolist() == [sizes[cluster] for cluster in river.cluster_ids]
         assert river.end_time[bucket] == START + stop * SIZE - 1
     assert not river.other.any()
+
+
+def test_a_point_stays_small_however_many_subspaces_have_come_and_gone():
+    def point(group):
+        spaces = dict.fromkeys((0, 1, group + 2), points.SpacePoint(1, SIZE, 1, 0, 0.0, []))
+        return points.Point(group, group, None, None, group, spaces, b"", bytes(40))
+
+    unfinished, writes = [], Writes()
+    for group in range(1_024):
+        points.roll_up(unfinished, point(group), writes)
+    (whole,) = map(points.decode_point, writes.rows[points.tier_table(1_024)].values())
+    assert len(whole.spaces) == points.MAX_SPACES
+    assert whole.spaces[0].groups == whole.spaces[1].groups == 1_024
+    assert len(points.decode_point(writes.rows[points.tier_table(16)][0]).spaces) == 18
 
 
 def test_a_trace_keeps_the_extremes_of_each_bucket(view, groups):

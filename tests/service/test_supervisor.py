@@ -15,6 +15,7 @@ from anabranch_connectors.embedded import embedded_server
 from anabranch_connectors.packing import table_bytes
 from anabranch_connectors.store.formats import check_folder
 from anabranch_connectors.store.server import check_server
+from anabranch_service import supervisor
 from tests.support.service import Service, anabranch, redis_server
 from tests.support.waiting import wait_for
 
@@ -63,6 +64,29 @@ def test_children_are_restarted_nothing_outlives_a_kill_and_nothing_is_lost(tmp_
         second = anabranch("serve", "--port", 0, "--data-dir", service.data_dir)
         assert second.returncode == 2
         assert f"is in use by another Anabranch (process {service.process.pid})" in second.stderr
+
+
+def test_a_frozen_child_is_replaced_and_a_busy_one_is_not(monkeypatch):
+    monkeypatch.setattr(supervisor, "_FROZEN_TURNS", 40)
+    frozen, busy = children = [
+        supervisor._Process(name, ["sh", "-c", "while :; do sleep 0.01; done"], restless=True)
+        for name in ("frozen", "busy")
+    ]
+    try:
+        for child in children:
+            child.revive(0)
+        first, other = frozen.running, busy.running
+        first.send_signal(signal.SIGSTOP)
+
+        def replaced():
+            for child in children:
+                child.revive(0)
+            return frozen.running not in (None, first)
+
+        wait_for(replaced, "another in the frozen one's place")
+        assert (first.returncode, busy.running, other.poll()) == (-signal.SIGKILL, other, None)
+    finally:
+        supervisor._stop(children)
 
 
 def test_the_demo_moves_and_ctrl_c_leaves_no_process_behind(tmp_path):

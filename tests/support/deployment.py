@@ -1,7 +1,5 @@
 """A deployment as plain processes: Redis, `serve --no-workers` and workers, on a given Kafka."""
 
-import signal
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,40 +7,8 @@ import psutil
 
 from anabranch_connectors.embedded import embedded_server
 from tests.support.kafka import unique
-from tests.support.service import ANABRANCH, Service, answers, environment
+from tests.support.service import ANABRANCH, Process, Service, answers
 from tests.support.waiting import wait_for
-
-
-class Process:
-    """A command that can be killed and started again, with its output in `log`."""
-
-    def __init__(self, command, log, env=None):
-        self.command, self.log, self._env = list(map(str, command)), Path(log), environment(env)
-        self.process = None
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def start(self):
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env
-            )
-        return self
-
-    def stop(self, how=signal.SIGTERM):
-        """Returns the exit status."""
-        self.process.send_signal(how)
-        try:
-            return self.process.wait(60)
-        finally:
-            self.process.kill()
-
-    def kill(self):
-        return self.stop(signal.SIGKILL)
 
 
 class Web(Service):
@@ -55,7 +21,7 @@ class Web(Service):
     def children(self):
         found = {"redis": psutil.Process(self._deployment.redis.process.pid)}
         for worker in self._deployment.workers[:1]:
-            found |= Service.children(worker)
+            found |= worker.children()
         return found | super().children()
 
 

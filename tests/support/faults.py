@@ -20,8 +20,8 @@ from pyarrow import csv
 
 from anabranch_connectors.store.redis_store import Store
 from tests.service.helpers import SIZE, Offline, batches, plant, results
-from tests.support.deployment import Deployment, Process
-from tests.support.service import ANABRANCH, Service
+from tests.support.deployment import Deployment
+from tests.support.service import ANABRANCH, Process, Service
 from tests.support.waiting import wait_for
 
 RATE = 500

@@ -52,15 +52,12 @@ def redis_server(folder, *options):
             server.kill()
 
 
-class Service:
-    """`anabranch serve` on a free port, with its data and its log in `folder`. A restart keeps the port."""
+class Process:
+    """A command that can be killed and started again, with its output in `log`."""
 
-    def __init__(self, folder, *arguments, env=None, command="serve"):
-        self.data_dir, self.log = Path(folder) / "data", Path(folder) / f"{command}.log"
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        self._command = [*ANABRANCH, command, "--data-dir", str(self.data_dir), *map(str, arguments)]
-        self._env, self.port = environment(env), 0
-        self.process = self.url = self.http = None
+    def __init__(self, command, log, env=None):
+        self.command, self.log, self._env = list(map(str, command)), Path(log), environment(env)
+        self.process = None
 
     def __enter__(self):
         return self.start()
@@ -70,14 +67,50 @@ class Service:
 
     def start(self):
         with self.log.open("a") as log:
-            skipped = log.tell()
             self.process = subprocess.Popen(
-                [*self._command, "--port", str(self.port)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=self._env,
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env
             )
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns the exit status."""
+        self.process.send_signal(how)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+    def children(self):
+        """The living processes that it supervises, by name: redis, web, processor and so on."""
+        found = {}
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                words = child.cmdline()
+                if "anabranch_service.children" in words:
+                    found[words[-1]] = child
+                elif words and "-server" in words[0]:
+                    found["redis"] = child
+        return found
+
+
+class Service(Process):
+    """`anabranch serve` on a free port, with its data and its log in `folder`. A restart keeps the port."""
+
+    def __init__(self, folder, *arguments, env=None, command="serve"):
+        self.data_dir, log = Path(folder) / "data", Path(folder) / f"{command}.log"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.touch()
+        super().__init__(
+            [*ANABRANCH, command, "--data-dir", self.data_dir, *arguments, "--port", 0], log, env
+        )
+        self.port, self.url, self.http = 0, None, None
+
+    def start(self):
+        skipped, self.command[-1] = self.log.stat().st_size, str(self.port)
+        super().start()
 
         def announced():
             assert self.process.poll() is None, self.log.read_text()
@@ -99,29 +132,9 @@ class Service:
         return self
 
     def stop(self, how=signal.SIGINT):
-        """Returns the exit status."""
         if self.http:
             self.http.close()
-        self.process.send_signal(how)
-        try:
-            return self.process.wait(60)
-        finally:
-            self.process.kill()
-
-    def kill(self):
-        return self.stop(signal.SIGKILL)
-
-    def children(self):
-        """The living processes that it supervises, by name: redis, web, processor and so on."""
-        found = {}
-        for child in psutil.Process(self.process.pid).children():
-            with suppress(psutil.Error):
-                words = child.cmdline()
-                if "anabranch_service.children" in words:
-                    found[words[-1]] = child
-                elif words and "-server" in words[0]:
-                    found["redis"] = child
-        return found
+        return super().stop(how)
 
     @property
     def redis_url(self):

@@ -9,6 +9,8 @@ from anabranch_connectors.bus.contract import BusUnavailable
 
 _PREFIX = "anabranch:bus:"
 _JOB_REQUESTS = "anabranch:job-requests"
+_NEWS = "anabranch:bus-news"
+"""Gets an entry after a stream's first message, to wake the readers that do not know of it yet."""
 _STREAM_BYTES = 32 * 2**20
 _TOTAL_BYTES = 256 * 2**20
 
@@ -26,9 +28,12 @@ class RedisBus:
             step.xadd(_PREFIX + stream, {"m": message}, id="0-*")
         step.persist(_PREFIX + stream)
         try:
-            return [_position(entry) for entry in step.execute()[:-1]]
+            positions = [_position(entry) for entry in step.execute()[:-1]]
+            if 1 in positions:
+                self._redis.xadd(_NEWS, {"m": stream}, maxlen=1, approximate=False)
         except redis.RedisError as error:
             raise _unavailable(error) from error
+        return positions
 
     def publish_job(self, request: bytes) -> None:
         try:
@@ -46,10 +51,11 @@ class RedisBus:
     def read(self, after: Mapping[str, int], count: int, wait: float) -> list[tuple[str, int, bytes]]:
         """Up to `count` messages of each stream, as (stream, position, message)."""
         cursors = {_PREFIX + stream: f"0-{max(0, position)}" for stream, position in after.items()}
-        reply = self._redis.xread(cursors, count, round(wait * 1000) or None)
+        reply = self._redis.xread(cursors | {_NEWS: "$"}, count, round(wait * 1000) or None)
         return [
             (key.decode().removeprefix(_PREFIX), _position(entry), fields.get(b"m", b""))
             for key, entries in reply
+            if key != _NEWS.encode()
             for entry, fields in entries
         ]
 

@@ -12,7 +12,7 @@ from anabranch_connectors.store.config import check_name
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 PAGE_SIZE = 1_000
-SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
+SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.003, 0.5
 
 
 class ServiceError(InputError):
@@ -116,17 +116,16 @@ class Api:
 
         Records that others send meanwhile are not waited for.
         """
-        pause, start = SHORTEST_POLL_SECONDS, time.monotonic()
+        start = time.monotonic()
         while True:
             waited = time.monotonic() - start
             status = self.json(stream_path(stream))
             if status["error"]:
                 raise ServiceError(f'The stream "{stream}" has stopped: {status["error"]}')
-            # The lag is the age of the oldest message on the bus. The counts may be read a commit before it.
+            # The lag is the age of the oldest message on the bus.
             if status["lag"] <= waited and (status["lag"] or not status["queued"]):
-                return self.json(stream_path(stream))
-            time.sleep(pause)
-            pause = min(1.1 * pause, LONGEST_POLL_SECONDS)
+                return status
+            time.sleep(min(SHORTEST_POLL_SECONDS + waited / 10, LONGEST_POLL_SECONDS))
 
 
 def stream_path(name: str) -> str:

@@ -9,7 +9,9 @@ from itertools import count
 import numpy as np
 import pyarrow.compute as pc
 
+from anabranch.stream.explain import blame
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow
+from anabranch.stream.scores import agreement
 from anabranch_connectors.store import segments
 from anabranch_connectors.store.model import (
     Agreement,
@@ -66,10 +68,8 @@ def ranked_outliers(shelf: Shelf, first: int, last: int, space: int, limit: int,
 
 
 def _explained(group: GroupDetail, space: int, indices: list[int]) -> Iterator[Outlier]:
-    from anabranch.stream.explain import blame, scaled
-
     result = group.space(space)
-    points = scaled(group.values, group.profile)[:, group.columns(result)]
+    points = group.points(result)
     for index, reasons in zip(indices, blame(points, result.labels, np.array(indices)), strict=True):
         yield Outlier(
             **vars(group.record(index)),
@@ -147,8 +147,6 @@ def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None
 
 
 def agreements(shelf: Shelf, groups: Iterable[int]) -> list[Agreement]:
-    from anabranch.stream.scores import agreement
-
     scores = defaultdict(list)
     for index in groups:
         with suppress(Expired):

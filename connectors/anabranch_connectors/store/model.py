@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from anabranch.stream.explain import space_points
 from anabranch.stream.results import Finding, LineageKind, SpaceResult
 from anabranch_connectors.store.config import StreamConfig
 
@@ -202,6 +203,11 @@ class GroupDetail:
         """Where the space's variables are in `values` and `profile`."""
         index = {name: column for column, name in enumerate(self.variables)}
         return [index[str(name)] for name in space.variables]
+
+    def points(self, space: SpaceResult) -> NDArray[np.float32]:
+        """The records as they were clustered in that space."""
+        columns = self.columns(space)
+        return space_points(self.values[:, columns], self.profile[:, columns])
 
     def record(self, index: int) -> Record:
         values = record_values(self.variables, self.values[index])

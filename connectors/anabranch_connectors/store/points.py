@@ -6,12 +6,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.stream.results import GroupResult, ProfileRow
+from anabranch.stream.results import FULL_SPACE, GroupResult, ProfileRow
 from anabranch_connectors.store.shelf import Writes
 
 FACTOR = 4
 """Each tier's points cover this many of the tier below. Single groups are in the segment files."""
 MAX_BANDS = 32
+MAX_SPACES = 64
+"""In a point, or four times as many as exist at once, if that is more. Those that lasted longest stay."""
 _TIER_POINTS = 512
 _TIER_BYTES = 4 * 2**20
 
@@ -104,6 +106,10 @@ def merge(points: Sequence[Point]) -> Point:
     for point in points:
         for space, part in point.spaces.items():
             spaces.setdefault(space, []).append(part)
+    lives = {space: sum(part.groups for part in parts) for space, parts in spaces.items()}
+    most = max(MAX_SPACES, FACTOR * sum(lives.values()) // lives[FULL_SPACE])
+    for space in sorted(lives, key=lambda space: (lives[space], space == FULL_SPACE, space))[:-most]:
+        del spaces[space]
     alike = [point.profile for point in points if point.variables == last.variables]
     stacked = np.frombuffer(b"".join(alike)).reshape(len(alike), 5, -1)
     with np.errstate(invalid="ignore", over="ignore"):

@@ -21,6 +21,8 @@ Anabranch.ready.then((doc) => {
   const whole = (name) => (/^\d+$/.test(focus.get(name)) ? Number(focus.get(name)) : null);
   const count = (value) => value.toLocaleString("en-US");
   const paused = () => whole("last") !== null;
+  // The tables of clusters and outliers stay with their space when the range changes.
+  const tabled = () => ({ space: ["clusters", "outliers"].includes(focus.get("tab")) ? (focus.get("space") ?? "") : "" });
 
   function extent() {
     const [first, last] = facts.extent ?? [0, 0];
@@ -93,7 +95,7 @@ Anabranch.ready.then((doc) => {
     }
     const [first, last] = extent();
     for (const link of all("[data-pane]:not([hidden]) [data-export]")) {
-      link.href = `${api}/${link.dataset.export}&first_group=${first}&last_group=${last}`;
+      link.href = `${api}/${link.dataset.export}&first_group=${first}&last_group=${last}&space=${whole("space") ?? 0}`;
     }
     document.getElementById("subspace-graph").toggleAttribute("hidden", facts.paired === false);
     board.set("time", { start: first, end: last + 1 });
@@ -161,15 +163,15 @@ Anabranch.ready.then((doc) => {
     if (changes !== undefined) {
       event.preventDefault();
       (/(^|&)group=\d/.test(changes) ? choose : go)(changes);
-    } else if (span !== undefined) go({ ...SELECTION, first: "", last: "", span: offline ? "" : span });
+    } else if (span !== undefined) go({ ...SELECTION, ...tabled(), first: "", last: "", span: offline ? "" : span });
     else if (direction) move(Number(direction));
     else if (steps) step(Number(steps));
     else if (action) request(control);
-    else if (control.id === "pause") paused() ? go({ ...SELECTION, first: "", last: "" }) : choose({});
+    else if (control.id === "pause") paused() ? go({ ...SELECTION, ...tabled(), first: "", last: "" }) : choose({});
   });
   root.addEventListener("change", ({ target }) => {
     const { field } = target.dataset;
-    if (field === "space") choose({ space: target.value, group: facts.group });
+    if ("fixed" in target.dataset) choose({ space: target.value, group: facts.group });
     else if (field) go({ [field]: target.value });
   });
   addEventListener("resize", () => go({}, "replaceState"));
@@ -232,7 +234,7 @@ Anabranch.ready.then((doc) => {
         const tab = focus.get("tab") === "subspaces" ? "subspaces" : "";
         return choose({ ...SELECTION, tab, page: "", window: id[Math.max(0, left.findLastIndex((start) => start <= x))] });
       }
-      const space = figure === "lanes" ? (facts.lanes.spaces[Math.floor(y / facts.lanes.height)] ?? "") : "";
+      const space = figure === "lanes" ? (facts.lanes.spaces[Math.floor(y / facts.lanes.height)] ?? "") : tabled().space;
       const kept = figure === "traces" ? { finding: focus.get("finding") ?? "" } : { variable: "" };
       choose({ ...SELECTION, ...kept, tab: "records", space, group: offline ? frames.nearestGroup(group) : group });
     },

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from urllib.parse import urlencode
 
-from anabranch.stream.results import WindowSummary
+from anabranch.stream.results import FULL_SPACE, WindowSummary
 from anabranch_connectors.store.model import GroupDetail, NotFound, QueuedFinding, StreamStatus
 from anabranch_connectors.store.view import StreamView
 from anabranch_dashboard.stream.focus import Focus
@@ -96,6 +96,10 @@ class Scene:
     def windows(self) -> list[WindowSummary]:
         """The range's newest windows, oldest first."""
         return [self._window(id_) for id_ in self.window_ids[-MOST_WINDOWS:]]
+
+    @property
+    def space(self) -> int:
+        return self.focus.space or FULL_SPACE
 
     @property
     def window_zoom(self) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Path, Query, Response
 
+from anabranch.stream.explain import neighbourhood_graph
 from anabranch.stream.results import SpaceResult
 from anabranch_connectors.store.model import GroupDetail
 from anabranch_service.api.common import TheView, json_response
@@ -93,12 +94,8 @@ def _space(result: SpaceResult) -> GroupSpace:
 
 
 def _graph(group: GroupDetail, result: SpaceResult) -> GroupGraph:
-    from anabranch.stream.explain import neighbourhood_graph, scaled
-
-    points = scaled(group.values, group.profile)[:, group.columns(result)]
-    graph = neighbourhood_graph(
-        points, result.labels, result.threshold, keep=result.clusters[:, 2].astype(np.intp)
-    )
+    medoids = result.clusters[:, 2].astype(np.intp)
+    graph = neighbourhood_graph(group.points(result), result.labels, result.threshold, keep=medoids)
     return GroupGraph(
         result.id, graph.rows.tolist(), graph.xy.tolist(), graph.edges.tolist(), bool(graph.thinned)
     )

@@ -43,11 +43,9 @@ class RedisLoop:
         processor = self.processor
         self._assign()
         cursors = {name: at for name, at in self._cursors.items() if not processor.is_dropped(name)}
-        received = []
-        if cursors:
-            received = self._bus.read(cursors, self._count, 0 if self._busy else COMMIT_AFTER)
-        else:
-            time.sleep(COMMIT_AFTER)
+        received = self._bus.read(cursors, self._count, 0 if self._busy else COMMIT_AFTER)
+        if not received and not self._busy:
+            processor.refresh()
         for index, (stream, position, data) in enumerate(received):
             processor.handle(stream, position, data)
             self._cursors[stream] = position

@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from anabranch.stream.results import FULL_SPACE
 from anabranch_connectors.store.model import LineageEntry
 from anabranch_dashboard.palette import cluster_colour
 from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
+from anabranch_dashboard.stream.panels.spaces import space_menu
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.templating import render
 
@@ -28,8 +28,8 @@ MARKS, TIES = "x y marker colour tip", "x y0 y1 colour"
 
 def build(scene: Scene) -> Frame:
     first, last = scene.extent
-    river = scene.view.river(FULL_SPACE, first, last, 600)
-    events = scene.view.lineage(FULL_SPACE, first, last, _MOST_EVENTS)
+    river = scene.view.river(scene.space, first, last, 600)
+    events = scene.view.lineage(scene.space, first, last, _MOST_EVENTS)
     shares = {
         id_: sizes / np.maximum(river.records, 1)
         for id_, sizes in zip(river.cluster_ids, river.sizes, strict=True)
@@ -42,13 +42,14 @@ def build(scene: Scene) -> Frame:
         if id_ in shares:
             # The smallest clusters must still be seen.
             thickness = np.where(shares[id_] > 0, 0.2 + 0.8 * np.sqrt(shares[id_]), 0)
-            life = bands.Bands([f"Cluster {id_}"], [cluster_colour(id_)], thickness[None])
+            life = bands.Bands([f"Cluster {id_}"], [cluster_colour(id_, scene.space)], thickness[None])
             patches += bands.patches(river, life, row * ROW + 2, ROW - 4)
     marks, ties = [], []
     crowded = sum(event.cluster in centres for event in events) > _MOST_MARKS
     for event in events:
         if event.cluster in centres and not (crowded and event.kind in ("return", "expiry")):
-            x, y, colour = event.group + 0.5, centres[event.cluster], cluster_colour(event.cluster)
+            x, y = event.group + 0.5, centres[event.cluster]
+            colour = cluster_colour(event.cluster, scene.space)
             marker, words = _EVENTS[event.kind]
             marks.append((x, y, marker, colour, words.format(cluster=event.cluster, other=event.other)))
             if event.other in centres:
@@ -61,7 +62,11 @@ def build(scene: Scene) -> Frame:
     hidden = ", and ".join(words for words, is_left_out in left_out.items() if is_left_out)
     note = f"{'Not drawn:' if scene.offline else 'Zoom in for'} {hidden}." if hidden else ""
     return Frame(
-        html={"lineage": render("stream/lineage", ids=ids, row=ROW), "lineage-note": note},
+        html={
+            "lineage": render("stream/lineage", ids=ids, row=ROW, space=scene.space),
+            "lineage-note": note,
+            "clusters-space": space_menu(scene),
+        },
         data={
             "lineage.bands": as_columns(bands.PATCH_COLUMNS, patches),
             "lineage.marks": as_columns(MARKS, marks),
@@ -72,7 +77,7 @@ def build(scene: Scene) -> Frame:
 
 
 def build_profiles(scene: Scene) -> Frame:
-    profiles = scene.view.clusters(FULL_SPACE, *scene.extent, _MOST_PROFILES)
+    profiles = scene.view.clusters(scene.space, *scene.extent, _MOST_PROFILES)
     label = scene.status.label_column
     return Frame(html={"profiles": render("stream/profiles", profiles=profiles, label=label)})
 
@@ -90,5 +95,5 @@ def _chosen(sizes: dict[int, float], events: list[LineageEntry]) -> tuple[list[i
     return sorted(list(ranked)[:_MOST_ROWS]), len(ranked)
 
 
-PANEL = Panel("lineage", build, tab="clusters", depends=RANGE)
-PROFILES = Panel("profiles", build_profiles, tab="clusters", depends=RANGE, every=3.0)
+PANEL = Panel("lineage", build, tab="clusters", depends=("space", *RANGE))
+PROFILES = Panel("profiles", build_profiles, tab="clusters", depends=("space", *RANGE), every=3.0)

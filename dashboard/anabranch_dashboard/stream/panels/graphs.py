@@ -32,7 +32,6 @@ def chosen_spaces(scene: Scene) -> list[SpaceResult]:
 def build(scene: Scene) -> Frame:
     group, spaces = scene.group, chosen_spaces(scene)
     full = spaces[0]
-    points = explain.scaled(group.values, group.profile)
     keep = np.unique(
         np.concatenate([[*np.flatnonzero(s.labels == OUTLIER), *s.clusters[:, 2]] for s in spaces]).astype(
             np.int64
@@ -40,9 +39,7 @@ def build(scene: Scene) -> Frame:
     )
     graphs, most = [], _MOST_IN_REPORT if scene.offline else _MOST_RECORDS
     for space in spaces:
-        graph = explain.neighbourhood_graph(
-            points[:, group.columns(space)], space.labels, space.threshold, most, keep
-        )
+        graph = explain.neighbourhood_graph(group.points(space), space.labels, space.threshold, most, keep)
         graphs.append(graph)
         keep = graph.rows
     # Outliers go last, so that they are drawn on top.
@@ -83,17 +80,15 @@ def _lines(group: GroupDetail, spaces: list[SpaceResult], indices: NDArray[np.in
     for index in indices.tolist():
         cluster = int(spaces[0].labels[index])
         lines[index] = Entry(group.record(index), f"Cluster {cluster}", cluster, space=spaces[-1].id)
-    points = explain.scaled(group.values, group.profile)
     # The full space comes last, so its verdict stands where a record is an outlier in both.
     for space in reversed(spaces):
-        columns = group.columns(space)
         outliers = indices[space.labels[indices] == OUTLIER]
         if not outliers.size:
             continue
         verdict = "Outlier" if space is spaces[0] else f"Outlier only in subspace {space.id}"
-        reasons = explain.blame(points[:, columns], space.labels, outliers)
+        reasons = explain.blame(group.points(space), space.labels, outliers)
         for index, shares in zip(outliers.tolist(), reasons, strict=True):
-            blame = {group.variables[columns[column]]: share for column, share in shares}
+            blame = {str(space.variables[column]): share for column, share in shares}
             lines[index] = lines[index]._replace(
                 verdict=verdict, cluster=None, score=float(space.scores[index]), blame=blame
             )

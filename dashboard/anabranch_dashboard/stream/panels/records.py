@@ -11,6 +11,7 @@ from anabranch_connectors.store.model import Record
 from anabranch_dashboard.formats import number
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel
+from anabranch_dashboard.stream.panels.spaces import space_menu
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.templating import render
 
@@ -58,11 +59,13 @@ def record_table(scene: Scene, lines: list[Entry]) -> Markup:
 def build(scene: Scene) -> Frame:
     first, last = scene.extent
     lines = [
-        Entry(outlier, score=outlier.score, blame=outlier.blame)
-        for outlier in scene.view.outliers(MOST_LINES, first, last)
+        Entry(outlier, score=outlier.score, blame=outlier.blame, space=scene.space)
+        for outlier in scene.view.outliers(MOST_LINES, first, last, scene.space)
     ]
-    empty = Markup('<p class="empty">No record in this range is an outlier of the full space.</p>')
-    return Frame(html={"outliers": record_table(scene, lines) if lines else empty})
+    space = f"subspace {scene.space}" if scene.space else "the full space"
+    empty = Markup('<p class="empty">No record in this range is an outlier of {}.</p>').format(space)
+    table = record_table(scene, lines) if lines else empty
+    return Frame(html={"outliers": table, "outliers-space": space_menu(scene)})
 
 
 def build_waiting(scene: Scene) -> Frame:
@@ -103,4 +106,4 @@ def _values(line: Entry, variables: list[str]) -> Markup:
 
 
 WAITING = Panel("waiting", build_waiting)
-PANEL = Panel("outliers", build, tab="outliers", depends=RANGE, every=2.0)
+PANEL = Panel("outliers", build, tab="outliers", depends=("space", *RANGE), every=2.0)
