@@ -6,8 +6,9 @@ file with xarray, makes that call and writes the result with xarray. A job is se
 process, and is timed from before the upload until result.nc is downloaded, with the check of the input and
 the syncs to disk. Its report is drawn when first asked for, and has a row of its own. A command is set beside
 the script as a new process, and writes the report too. A volume's job or command also counts a second, finer
-histogram for its scatterplots, which the script does not. Figures are the best of five, or three for a new
-process; the largest grids run once. The first call is the script on the smallest grid, with no numba cache.
+histogram for its scatterplots, which the script does not. Figures are the best of five, or two for a report
+or a new process; the largest grids run once. The first call is the script on the smallest grid, with an empty
+numba cache.
 """
 
 import sys
@@ -50,49 +51,53 @@ INPUTS = {
 
 
 def rows():
+    libraries = import_seconds("import numba, xarray")
     with TemporaryDirectory() as name, Service(name) as service:
         for analysis, grids in GRIDS.items():
             for grid in grids:
                 path = Path(name, f"{analysis}-{grid[0]}.nc")
                 INPUTS[analysis](*grid).to_netcdf(path)
                 if grid == grids[0]:
-                    yield from starts(analysis, path)
+                    yield from starts(analysis, path, libraries)
                 case = f"{analysis.capitalize()}, {' x '.join(map(str, grid))}"
                 yield from interfaces(case, service, analysis, path, 1 if grid == grids[-1] else 5)
 
 
-def starts(analysis, path):
+def starts(analysis, path, libraries):
     title, script = analysis.capitalize(), [*SCRIPT, analysis, path, path.with_name("bare.nc")]
-    ours, libraries = (
-        whole_process([sys.executable, "-c", code], 3)[0]
-        for code in (f"from anabranch.{analysis} import {ENTRIES[analysis]}", "import numba, xarray")
-    )
+    ours = import_seconds(f"from anabranch.{analysis} import {ENTRIES[analysis]}")
     yield Row(f"{title}: import", ours, "s", "importing numba and xarray", libraries)
-    first = whole_process(script, env={"NUMBA_CACHE_DIR": path.with_name(f"{analysis}-cache")})[0]
-    yield Row(
-        f"{title}: first call, with compiling", first, "s", "with cached kernels", whole_process(script, 2)[0]
-    )
+    cache = {"NUMBA_CACHE_DIR": path.with_name(f"{analysis}-cache")}
+    first, second = (whole_process(script, env=cache)[0] for _ in range(2))
+    yield Row(f"{title}: first call, with compiling", first, "s", "the next process", second)
+
+
+def import_seconds(statement):
+    return whole_process([sys.executable, "-c", statement], 2)[0]
 
 
 def interfaces(case, service, analysis, path, repeats):
-    dataset, target = bare_analyses.read(path), path.with_name("bare.nc")
+    dataset, target, few = bare_analyses.read(path), path.with_name("bare.nc"), min(repeats, 2)
     call = best_seconds(lambda: bare_analyses.CALLS[analysis](dataset), repeats)
     warm = best_seconds(lambda: bare_analyses.read_call_write(analysis, path, target), repeats)
-    job, report = np.min([job_seconds(service, analysis, path) for _ in range(repeats)], axis=0)
-    script = whole_process([*SCRIPT, analysis, path, target], min(repeats, 3))[0]
-    command = whole_process([*ANABRANCH, analysis, path, "--out", path.with_name("out")], min(repeats, 3))[0]
+    results = []
+    job = best_seconds(lambda: results.append(fetched_job(service, analysis, path)), repeats)
+    report = best_seconds(
+        lambda: service.http.get(f"{results.pop()}?file=report.html").raise_for_status(), few
+    )
+    script = whole_process([*SCRIPT, analysis, path, target], few)[0]
+    command = whole_process([*ANABRANCH, analysis, path, "--out", path.with_name("out")], few)[0]
     yield Row(f"{case}: library call", call, "s")
     yield Row(f"{case}: job", job, "s", "the bare script, warm", warm, "at most 3 times")
     yield Row(f"{case}: the job's report", report, "s")
     yield Row(f"{case}: command", command, "s", "the bare script", script, "at most 3 times")
 
 
-def job_seconds(service, analysis, path):
+def fetched_job(service, analysis, path):
+    """Returns the address of its result."""
     start = time.perf_counter()
     job = f"/jobs/{submit(service, analysis, [path])}"
     while not service.http.get(job).json()["finished"]:
         time.sleep(0.005 + (time.perf_counter() - start) / 50)
     service.http.get(f"{job}/result").raise_for_status()
-    middle = time.perf_counter()
-    service.http.get(f"{job}/result", params={"file": "report.html"}).raise_for_status()
-    return middle - start, time.perf_counter() - middle
+    return f"{job}/result"

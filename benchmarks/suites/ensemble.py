@@ -4,10 +4,10 @@ Cells are those of the full tables, whatever the band skips. Anabranch's rates a
 `ensemble.pair_distances`, with its checks and copies; traj-dist-rs's are through its `pdist`, on the same
 paths. Double gyre paths have 301 points, 20 members and delta 0.15. Tracing is `ensemble.pathlines` against
 RK4 in NumPy on `map_coordinates`, over the same 20,000 seeds and 200 steps on a 401 x 201 grid. Both take
-one RK4 step a point. Those rows use one core, and each figure is the best of three. Commands run in a new
-process on two cores with compiled kernels on disk, and write the report too. A click is timed in Chromium,
-from the button's release until all of the node's views have new data and two frames are painted, on twelve
-nodes.
+one RK4 step a point. Those rows use one core, and each figure is the best of three. Commands run once, in
+a new process on two cores with compiled kernels on disk, and write the report too. A click is timed in
+Chromium, from the button's release until all of the node's views have new data and two frames are painted,
+on twelve nodes.
 """
 
 import tempfile
@@ -146,10 +146,9 @@ def commands(folder: Path) -> Iterator[Row]:
     layered = (gyre * (1 + depth)).assign(w=gyre.v * depth * (1 - depth))
     for case, field, goal in (
         ("globe, 320 x 161 seeds, 10 members, 24 steps", global_wind(), "under 10 s"),
-        ("21 x 11 seeds, 5 members", ensemble.double_gyre(columns=21, members=5), ""),
         ("41 x 21 seeds, 200 members", ensemble.double_gyre(columns=41, members=200, interval=1), ""),
         ("3D, 65 x 33 x 12 seeds on uneven levels, 10 members", layered, ""),
     ):
         field.to_netcdf(folder / "in.nc")
         run = partial(anabranch, "ensemble", folder / "in.nc", "--out", folder / "out", check=True)
-        yield Row(f"Command: {case}", best_seconds(run, 2), "s", goal=goal)
+        yield Row(f"Command: {case}", best_seconds(run, 1), "s", goal=goal)
