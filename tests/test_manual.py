@@ -1,25 +1,12 @@
-"""The manual's examples run, and its links, commands and options exist."""
+"""The manual's Python examples run, and its links, commands and options exist."""
 
-import os
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from anabranch_service.cli import root_command
-from benchmarks.data import KDD99
-from tests.support.needs import program, real_data
-from tests.support.service import Service, anabranch, environment
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def fenced(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+from tests.support.manual import PAGES, fenced
 
 
 def pages_with(language):
@@ -51,35 +38,6 @@ def test_commands_and_their_options_exist(page):
             (line, word) for word in words if word.startswith("--") and word.partition("=")[0] not in known
         ]
     assert unknown == []
-
-
-def test_the_kdd99_walk_through_holds(tmp_path):
-    program("redis-server")
-    program("curl")
-    queries = fenced(ROOT / "docs" / "kdd99.md", "sh")[2]
-    with Service(tmp_path) as service:
-        fed = anabranch(
-            "feed", real_data(KDD99), "--format", "kdd99", "--stream", "kdd99", "--url", service.url, "--wait"
-        )
-        assert fed.returncode == 0, fed.stderr
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        printed = subprocess.check_output(
-            ["bash", "-ec", queries.replace("http://127.0.0.1:8000", service.url)],
-            cwd=tmp_path,
-            env=environment({"ANABRANCH_URL": service.url, "PATH": path, "no_proxy": "127.0.0.1"}),
-            text=True,
-        )
-        findings = service.store.view("kdd99").findings(limit=1_000)
-    assert "serror_rate" in printed
-    assert len((tmp_path / "outliers.csv").read_text().splitlines()) == 101
-    told = {
-        (finding.kind, finding.first_group, finding.variables[0]) for finding in findings if finding.variables
-    }
-    assert {
-        ("shift", 8, "count"),
-        ("new_cluster", 22, "num_failed_logins"),
-        ("shift", 53, "dst_host_rerror_rate"),
-    } <= told
 
 
 def anchors(page):
