@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from anabranch import SubspaceStream
 from benchmarks import data
 from benchmarks.harness import best_seconds
 
+GOAL = "3 times at most"
 BODY_VALUES = 400_000
 
 
@@ -45,10 +45,17 @@ class Shape:
         return best_seconds(learn, 2)
 
     @cached_property
-    def stored_seconds(self) -> float:
-        """The method, and each request's values synced twice: once accepted, and again with their labels."""
+    def synced_seconds(self) -> float:
+        """To write each request's values to a file, and sync that."""
+
+        def write():
+            with tempfile.TemporaryFile(buffering=0) as file:
+                for body in bodies:
+                    file.write(body)
+                    os.fsync(file.fileno())
+
         bodies = [np.array(part).tobytes() for part in self.parts()]
-        return self.method_seconds + min(synced_seconds(2 * bodies) for _ in range(2))
+        return best_seconds(write, 2)
 
 
 def shapes() -> Iterator[Shape]:
@@ -79,15 +86,6 @@ def stored_in(client, shape: Shape, send: Callable[[str], object], repeats: int 
         assert client.status(stream)["records"] == len(shape.values)
         client.delete(stream)
     return min(times)
-
-
-def synced_seconds(bodies: list[bytes]) -> float:
-    with tempfile.TemporaryFile(buffering=0) as file:
-        start = time.perf_counter()
-        for body in bodies:
-            file.write(body)
-            os.fsync(file.fileno())
-        return time.perf_counter() - start
 
 
 def as_csv(table: pa.Table) -> bytes:

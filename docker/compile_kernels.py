@@ -1,14 +1,20 @@
-"""Fills numba's cache while the image is built, by running the stream engine and each analysis once."""
+"""Fills numba's cache while the image is built, by running the stream engine and each analysis."""
 
 import tempfile
 from pathlib import Path
 
-from anabranch.registry import ANALYSES, load_analysis
 from anabranch.stream.engine import warm_up
 from anabranch_service.jobs.local import run_here
 
+EXAMPLES = {
+    "bootstrap": ["vortices"],
+    "ensemble": ["double-gyre", "global-wind"],  # the plane and the globe have kernels of their own
+    "volume": ["tornado"],
+}
+
 if __name__ == "__main__":
     warm_up()
-    for name in ANALYSES:
-        with tempfile.TemporaryDirectory() as folder:
-            run_here(name, Path(folder) / "out", example=next(iter(load_analysis(name).examples)))
+    for analysis, examples in EXAMPLES.items():
+        for example in examples:
+            with tempfile.TemporaryDirectory() as folder:
+                run_here(analysis, Path(folder) / "out", example=example)

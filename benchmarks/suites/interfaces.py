@@ -21,7 +21,7 @@ from pyarrow import csv, json
 from anabranch.stream.engine import warm_up
 from anabranch_connectors.client import Client
 from benchmarks.bare_server import bare_server
-from benchmarks.floors import as_csv, as_json_lines, shapes, stored_in
+from benchmarks.floors import GOAL, as_csv, as_json_lines, shapes, stored_in
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import warmed, whole_process
 from tests.support.service import ANABRANCH, Service, anabranch
@@ -48,7 +48,7 @@ def rows():
         request = 2 * best_seconds(lambda: bare.get("/records"), 10)
         for shape in shapes():
             for way, seconds, floor in ways(shape, client, Path(name), request):
-                yield Row(f"{way}: {shape.name}", seconds, "s", "its floor", floor, "3 times at most")
+                yield Row(f"{way}: {shape.name}", seconds, "s", "its floor", floor, GOAL)
 
 
 def ways(shape, client, folder, request):
@@ -63,7 +63,7 @@ def ways(shape, client, folder, request):
     def feed(stream):
         anabranch("feed", path, "--url", client.api.url, "--wait", "--stream", stream).check_returncode()
 
-    floor = shape.stored_seconds + request
+    floor = shape.method_seconds + 2 * shape.synced_seconds + request
     yield "Python client", stored_in(client, shape, lambda stream: client.send(stream, shape.table)), floor
     for format, write, read in FORMATS:
         bodies = list(map(write, shape.parts()))

@@ -11,25 +11,33 @@ for writing files varies several-fold on a virtual machine. Delay runs from when
 due to be sent until its event arrives over HTTP, for 400 groups at 50,000 records a second, with all
 processes on two cores. Those records have 40 variables by HTTP, and are KDD99's from the topic. At that
 pace each group is a commit of its own, so the costs of that run are the higher ones.
+
+The last rows take shapes of the `interfaces` suite through Kafka, by the wall clock, from the Python client
+and as a topic of JSON that holds the first 4,000,000 values, or 200,000 records. Their floors are that
+suite's, with Kafka's own client for the first synced write: it carries the values, or reads the topic.
 """
 
 import math
 import tempfile
 import time
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import psutil
 import pyarrow as pa
-from confluent_kafka import Producer
+from confluent_kafka import Message, Producer, TopicPartition
+from pyarrow import json
 from quixstreams import Application
 from river.cluster import DBSTREAM
 
 from anabranch.stream.engine import warm_up
+from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
+from anabranch_connectors.client import Client
 from anabranch_connectors.kafka.cluster import Cluster
 from anabranch_connectors.kafka.source import TopicFeed
 from anabranch_connectors.records.columns import Columns
@@ -37,7 +45,8 @@ from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.records.reader import Reader
 from anabranch_connectors.relay_settings import TopicSource
 from benchmarks.data import KDD99, data_folder
-from benchmarks.harness import Row
+from benchmarks.floors import GOAL, shapes, stored_in
+from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed
 from tests.support.deployment import Deployment
 from tests.support.kafka import Broker, unique
@@ -81,6 +90,7 @@ def rows():
             )
             yield from arrow_chunks(web, table)
             yield from delays(web, broker, messages)
+            yield from beside_floors(web, broker)
 
 
 def every(step, table):
@@ -252,3 +262,53 @@ def delays(web, broker, messages):
                 cost = (cpu_seconds(process) - start[name]) * 1_000 / PACED_GROUPS
                 yield Row(f"{case}, paced: cost in {name}", cost, "CPU s/million records")
     producer.flush()
+
+
+def beside_floors(web, broker):
+    with Client(web.url) as client:
+        for shape in islice(shapes(), 1, 5):
+            ours = stored_in(client, shape, partial(client.send, records=shape.table))
+            floor = shape.method_seconds + shape.synced_seconds + carried(broker, shape.values.tobytes())
+            yield Row(f"Python client: {shape.name}", ours, "s", "its floor", floor, GOAL)
+
+            head = replace(shape, values=shape.values[: min(200_000, 4_000_000 // shape.values.shape[1])])
+            topic, count = filled(broker, as_messages(head.table)), len(head.values)
+
+            def read(stream, topic=topic, count=count):
+                client.configure(stream, source={"topic": topic})
+                reaches(web, stream, count)
+
+            parse = best_seconds(partial(parsed, broker, topic, count), 2)
+            floor = head.method_seconds + head.synced_seconds + parse
+            yield Row(
+                f"JSON topic: {shape.name}", stored_in(client, head, read), "s", "its floor", floor, GOAL
+            )
+
+
+def carried(broker, data):
+    """Seconds to get the bytes into a topic, and out again."""
+    topic, producer = broker.topic(1), Producer({"bootstrap.servers": broker.hosts, "linger.ms": 0})
+    messages = [data[start : start + MAX_MESSAGE_BYTES] for start in range(0, len(data), MAX_MESSAGE_BYTES)]
+
+    def carry():
+        for message in messages:
+            producer.produce(topic, message)
+        producer.flush()
+        consumed(broker, topic, len(messages), 1)
+
+    return best_seconds(carry, 1)
+
+
+def consumed(broker, topic, count, partitions=PARTITIONS):
+    with closing(Cluster(broker.hosts).consumer(unique("floor"), "error")) as consumer:
+        consumer.assign([TopicPartition(topic, partition, 0) for partition in range(partitions)])
+        values = []
+        while len(values) < count:
+            values += filter(
+                None, map(Message.value, filterfalse(Message.error, consumer.consume(3_000, 0.01)))
+            )
+    return values
+
+
+def parsed(broker, topic, count):
+    return json.read_json(pa.BufferReader(b"\n".join(consumed(broker, topic, count))))

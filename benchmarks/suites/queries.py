@@ -24,12 +24,11 @@ from anabranch.stream.engine import warm_up
 from anabranch.stream.results import OUTLIER
 from anabranch_connectors.client import Client
 from benchmarks.bare_server import bare_server
-from benchmarks.floors import shapes
+from benchmarks.floors import GOAL, shapes
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, whole_process
 from tests.support.service import ANABRANCH, Service
 
-GOAL = "3 times at most"
 MANY_STREAMS = 200
 PLAIN_ROUTES = (
     *("", "/windows", "/findings", "/river", "/variables/v0", "/events?after=0&follow=false"),

@@ -9,15 +9,12 @@ a service that shares both cores with the sender, and are timed until the last i
 """
 
 import gzip
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -26,11 +23,14 @@ from pyarrow import csv, json, parquet
 from anabranch import InputError
 from anabranch.stream.engine import warm_up
 from anabranch_connectors.records import kdd99
+from anabranch_connectors.records.bodies import read_bytes
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.reader import Reader, read_bytes
+from anabranch_connectors.records.reader import Reader
 from benchmarks import data
+from benchmarks.floors import as_csv, as_json_lines
 from benchmarks.harness import Row, best_seconds, one_core
-from tests.support.service import ANABRANCH, Service, environment
+from benchmarks.serving import whole_process
+from tests.support.service import ANABRANCH, Service
 
 BODY_RECORDS = 10_000
 BARE_READ = (
@@ -54,7 +54,7 @@ def rows():
             yield from formats(folder, path, table)
             yield from refusals()
         yield from whole_runs(folder, path)
-        yield from requests(folder, path, table)
+        yield from requests(folder, table)
 
 
 def sensors(records, variables=40):
@@ -62,16 +62,6 @@ def sensors(records, variables=40):
     frame = pd.DataFrame(values).add_prefix("v")
     frame.insert(0, "time", pd.date_range("2024-01-13", periods=records, freq="s", unit="s"))
     return pa.Table.from_pandas(frame)
-
-
-def as_csv(table):
-    sink = pa.BufferOutputStream()
-    csv.write_csv(table, sink)
-    return sink.getvalue().to_pybytes()
-
-
-def as_json_lines(table):
-    return msgspec.json.Encoder().encode_lines(table.to_pylist())
 
 
 def formats(folder, path, table):
@@ -127,19 +117,6 @@ def refusals():
         yield Row(f"Refusing {case}", best_seconds(lambda body=body: refuse(body), 1), "s", goal="quickly")
 
 
-def process(*command):
-    """Seconds and peak megabytes. Started by a small parent, so that this process's size is not inherited."""
-    meter = (
-        "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)"
-    )
-    printed = subprocess.check_output(
-        [sys.executable, "-c", meter, *map(os.fspath, command)], env=environment()
-    )
-    return tuple(map(float, printed.split()))
-
-
 def whole_runs(folder, path):
     np.save(folder / "kdd.npy", data.kdd99()[0])
     (folder / "long.gz").write_bytes(path.read_bytes() * 10)
@@ -153,7 +130,7 @@ def whole_runs(folder, path):
             (sys.executable, "-c", BARE_READ, file),
             (sys.executable, "-c", METHOD_ALONE, folder / "kdd.npy", times),
         )
-        run, bare, method = (min(process(*command) for _ in range(repeats)) for command in commands)
+        run, bare, method = (whole_process(command, repeats) for command in commands)
         runs.append(run)
         yield Row(
             f"`run` on {case}",
@@ -168,7 +145,7 @@ def whole_runs(folder, path):
     yield Row("`run` on ten times KDD99, peak memory", long[1], "MB", "KDD99", short[1], "about 1")
 
 
-def requests(folder, path, table):
+def requests(folder, table):
     parts = [table[start : start + BODY_RECORDS] for start in range(0, 30 * BODY_RECORDS, BODY_RECORDS)]
     cases = [
         ("CSV", "text/csv", list(map(as_csv, parts)), "200,000"),
@@ -188,7 +165,3 @@ def requests(folder, path, table):
             yield Row(
                 f"HTTP, {case}", records / (time.perf_counter() - start), "records/s", goal=f"at least {goal}"
             )
-        seconds, _ = process(
-            *ANABRANCH, "feed", path, "--format", "kdd99", "--stream", "fed", "--url", service.url, "--wait"
-        )
-        yield Row("`feed --wait` of KDD99, as a whole process", len(table) / seconds, "records/s")

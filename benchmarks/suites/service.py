@@ -4,8 +4,9 @@
 the web process, Redis and the processor share two cores. KDD99 is timed from the start of the process
 `feed --wait` to its end. The 40 variables are blocks of four correlated ones with no two records alike, sent
 as ready chunks. Delay runs from before a group of 1,000 is posted until its event arrives, over 500 groups at
-50,000 records a second. The demo is timed from the start of its process until Chromium has painted a river,
-with cached kernels. The first start has none, and is timed until the demo's first group.
+50,000 records a second. Single records are set against a FastAPI route that only appends each to a file and
+syncs that. The demo is timed from the start of its process until Chromium has painted a river, with cached
+kernels. The first start has none, and is timed until the demo's first group.
 """
 
 import tempfile
@@ -15,9 +16,10 @@ from itertools import islice
 from pathlib import Path
 
 from anabranch.stream.engine import warm_up
+from benchmarks.bare_server import bare_server
 from benchmarks.dashboards import seconds_to_open
 from benchmarks.data import KDD99, data_folder
-from benchmarks.harness import Row
+from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed, whole_process
 from tests.support.browser import chromium
 from tests.support.service import ANABRANCH, Service
@@ -32,7 +34,7 @@ def rows():
             yield from kdd99(service)
             yield from throughput(service)
             yield from delays(service)
-            yield from single_records(service)
+            yield from single_records(service, Path(name))
         yield from demo(Path(name) / "demo")
         yield from first_start(Path(name) / "first")
 
@@ -68,13 +70,17 @@ def delays(service, groups=500):
     yield Row("Delay to a group's event, p99", worst, "ms", goal="under 100 ms")
 
 
-def single_records(service):
+def single_records(service, folder):
+    def rate(client, path):
+        return len(records) / best_seconds(
+            lambda: [client.post(path, json=[each]).raise_for_status() for each in records]
+        )
+
     records = blocks(500, 8).to_pylist()
-    start = time.perf_counter()
-    for record in records:
-        service.http.post("/streams/single/records", json=[record]).raise_for_status()
+    with bare_server(folder) as bare:
+        ours, floor = rate(service.http, "/streams/single/records"), rate(bare, "/records")
     yield Row(
-        "One JSON record a request, one client", len(records) / (time.perf_counter() - start), "requests/s"
+        "One JSON record a request, one client", ours, "requests/s", "a bare route that syncs it", floor
     )
 
 

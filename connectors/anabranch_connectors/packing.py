@@ -1,6 +1,7 @@
 """Bytes and tables in the form in which they are stored and sent."""
 
 import struct
+from typing import Any
 
 import pyarrow as pa
 
@@ -8,6 +9,11 @@ Bytes = bytes | memoryview
 
 _LZ4 = pa.Codec("lz4_raw")
 _SIZE = struct.Struct("<Q")
+
+
+def plain(value: Any) -> Any:
+    """msgspec's `enc_hook` for NumPy's arrays and scalars."""
+    return value.tolist()
 
 
 def compress(data: Bytes) -> bytes:

@@ -1,37 +1,19 @@
 """The web application: API, documentation and dashboard."""
 
 from importlib.metadata import version
-from pkgutil import resolve_name
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter
 
+from anabranch_dashboard.app import mount_dashboard
+from anabranch_service.api import details, events, groups, records, results, streams
 from anabranch_service.api.problems import PROBLEM_RESPONSES, Problem, handle_problems
+from anabranch_service.guard import Guard
+from anabranch_service.jobs import routes as jobs
+from anabranch_service.operation import routes as operation
 from anabranch_service.runtime import Runtime
 from anabranch_service.settings import Settings
-
-API_ROUTERS = [
-    "anabranch_service.api.streams:router",
-    "anabranch_service.api.records:router",
-    "anabranch_service.api.results:router",
-    "anabranch_service.api.groups:router",
-    "anabranch_service.api.details:router",
-    "anabranch_service.api.events:router",
-    "anabranch_service.jobs.routes:router",
-]
-"""Routers under /api/v1."""
-
-EXTENSIONS = [
-    "anabranch_service.jobs.routes:add_desk",
-    "anabranch_service.operation.routes:add_routes",
-    "anabranch_service.app:add_dashboard",
-    "anabranch_service.operation.routes:add_guard",
-]
-"""Functions of the app, called in order, that add other routes, mounts or middleware.
-
-They find the settings, the runtime and the store in `app.state`. Middleware that is added later runs first.
-"""
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -47,18 +29,14 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.runtime = Runtime(settings)
     app.state.store = app.state.runtime.store
     handle_problems(app)
-    for router in API_ROUTERS:
-        app.include_router(resolve_name(router), prefix="/api/v1", responses=PROBLEM_RESPONSES)
-    for extension in EXTENSIONS:
-        resolve_name(extension)(app)
+    for routes in (streams, records, results, groups, details, events, jobs):
+        app.include_router(routes.router, prefix="/api/v1", responses=PROBLEM_RESPONSES)
+    jobs.add_desk(app)
+    app.include_router(operation.router)
+    mount_dashboard(app, app.state.store)
+    app.add_middleware(Guard, settings.token, settings.read_token, settings.allowed_host, settings.public_url)
     _describe_problems(app)
     return app
-
-
-def add_dashboard(app: FastAPI) -> None:
-    from anabranch_dashboard.app import mount_dashboard
-
-    mount_dashboard(app, app.state.store)
 
 
 def _describe_problems(app: FastAPI) -> None:

@@ -1,6 +1,5 @@
 """Starts the service's processes, replaces any that dies or freezes, and leaves none behind."""
 
-import fcntl
 import os
 import signal
 import subprocess
@@ -10,23 +9,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import psutil
-import redis
 import structlog
 
-from anabranch import InputError
-from anabranch_connectors.bus.contract import KAFKA_LAYOUT
 from anabranch_connectors.embedded import embedded_server
 from anabranch_connectors.store.formats import check_folder
-from anabranch_connectors.store.server import check_server, connect
 from anabranch_service.children import DESCRIPTOR_VARIABLE, SETTINGS_VARIABLE, Child
 from anabranch_service.logs import configure_logs
+from anabranch_service.preflight import check_kafka_options, is_alive, locked, wait_for_redis
 from anabranch_service.settings import Settings
 
 _STOP_SECONDS = 8.0
-_REDIS_SECONDS = 30.0
 _STEADY_SECONDS, _LONGEST_PAUSE = 10.0, 10.0
 _TURN_SECONDS = 0.1
 _FROZEN_TURNS = 300
@@ -100,12 +94,12 @@ def supervise(
     """
     configure_logs("supervisor", settings.log_format, settings.log_level, settings.secrets())
     check_folder(settings.data_dir)
-    _check_kafka_options(settings)
+    check_kafka_options(settings)
     settings = settings.model_copy(update={"data_dir": settings.data_dir.resolve()})
     with ExitStack() as stack:
         servers = []
         if settings.redis is None:
-            lock = stack.enter_context(_locked(settings.data_dir))
+            lock = stack.enter_context(locked(settings.data_dir))
             command, url = stack.enter_context(embedded_server(settings.data_dir))
             # The server holds the lock too, so no second one can open its files while it lives.
             servers.append(_Process("redis", command, descriptors=[lock]))
@@ -115,7 +109,7 @@ def supervise(
         stack.callback(_stop, servers)
         for server in servers:
             server.start(group)
-        if not _check_redis(settings, servers, stopping):
+        if not wait_for_redis(settings, servers[0].running if servers else None, stopping):
             return
         processes = [
             _child(child, settings, (descriptors or {}).get(child.name))
@@ -164,7 +158,7 @@ def _process_group() -> Iterator[int]:
 
 def _in_group(pid: int, group: int) -> bool:
     try:
-        return os.getpgid(pid) == group and _alive(str(pid))
+        return os.getpgid(pid) == group and is_alive(str(pid))
     except OSError:
         return False
 
@@ -180,70 +174,3 @@ def _stop(processes: list[_Process]) -> None:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
-
-
-@contextmanager
-def _locked(data_dir: Path) -> Iterator[int]:
-    with (data_dir / "lock").open("a+") as file:
-        deadline = time.monotonic() + 10
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            file.seek(0)
-            holder = file.read().strip()
-            # The server of a supervisor that has just been killed takes a moment to follow it.
-            if _alive(holder) or time.monotonic() > deadline:
-                raise InputError(
-                    f"The data folder {data_dir} is in use by another Anabranch (process {holder}). "
-                    "Stop that one, or pass another --data-dir."
-                )
-            time.sleep(0.05)
-        file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
-        yield file.fileno()
-
-
-def _alive(pid: str) -> bool:
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except (ValueError, psutil.Error):
-        return False
-
-
-def _check_kafka_options(settings: Settings) -> None:
-    """A broker that is down is waited for, but a misspelt option would never come right."""
-    for hosts, options in (
-        (settings.kafka, settings.kafka_option),
-        (settings.topics_kafka, settings.topics_kafka_option),
-    ):
-        if hosts and options:
-            from anabranch_connectors.kafka.cluster import Cluster
-
-            Cluster(hosts, options).producer()
-
-
-def _check_redis(settings: Settings, servers: list[_Process], stopping: threading.Event) -> bool:
-    """Waits until Redis has loaded its data. False if the service was stopped meanwhile."""
-    client = connect(settings.redis or "")
-    deadline = time.monotonic() + (_REDIS_SECONDS if servers else 5)
-    while not stopping.is_set():
-        try:
-            with client:
-                check_server(client)
-                if not settings.kafka and client.exists(KAFKA_LAYOUT):
-                    raise InputError("This Redis holds streams whose bus is Kafka. Pass --kafka HOSTS too.")
-            return True
-        except redis.BusyLoadingError:
-            deadline = time.monotonic() + _REDIS_SECONDS
-        except (redis.AuthenticationError, redis.ResponseError) as error:
-            raise InputError(f"Redis refused the connection: {error}. Check the --redis URL.") from None
-        except redis.RedisError as error:
-            if any(server.running and server.running.poll() is not None for server in servers):
-                raise InputError(
-                    f"The embedded server did not start. Its log is {settings.data_dir}/redis/server.log."
-                ) from None
-            if time.monotonic() > deadline:
-                raise InputError(f"Redis does not answer: {error} Check the --redis URL.") from None
-        time.sleep(0.02)
-    return False

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from anabranch import InputError
-from anabranch_connectors.records import reader
+from anabranch_connectors.records import bodies, reader
+from anabranch_connectors.records.bodies import read_bytes
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
-from anabranch_connectors.records.reader import read_bytes
 from tests.support.records import Read, plant, read
 
 GOOD_CSV = b"1.5,2,x\n" * 30
@@ -161,7 +161,7 @@ def test_input_past_a_limit_is_refused_with_the_number(make, cause):
 
 @pytest.mark.parametrize("limit", ["values", "bytes"])
 def test_a_body_may_not_unpack_without_bound(limit, monkeypatch):
-    monkeypatch.setattr(reader, f"MAX_BODY_{limit.upper()}", 100)
+    monkeypatch.setattr(bodies, f"MAX_BODY_{limit.upper()}", 100)
     with pytest.raises(InputError, match=f"over 100 {limit}"):
         read_bytes(gzip.compress(GOOD_CSV), Columns())
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from anabranch_connectors.records.bodies import read_bytes
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.reader import read_bytes
 from anabranch_connectors.records.replay import Pace
 
 

@@ -16,7 +16,6 @@ from anabranch_connectors.records.columns import (
     TEXT_REASON,
     Columns,
     is_numeric,
-    is_temporal,
     mixed_reason,
 )
 from anabranch_connectors.records.decimals import learn_marks
@@ -44,7 +43,7 @@ def to_batch(piece: Piece, columns: Columns, start: int, origin: str) -> Batch:
     for row in np.flatnonzero(empty).tolist():
         causes.setdefault(row, "it holds no number.")
 
-    arrays = {name: _strings(cells[name]) for name in roles if roles[name] in ("text", "label")}
+    arrays = {name: numbers.strings(cells[name]) for name in roles if roles[name] in ("text", "label")}
     _watch_texts(arrays, columns)
     arrays |= {name: numbers.as_arrow(variable) for name, variable in values.items()}
     if time is not None:
@@ -78,7 +77,8 @@ def to_batch(piece: Piece, columns: Columns, start: int, origin: str) -> Batch:
 def _flaws(cells: dict[str, pa.Array], lines: NDArray[np.int64], causes: Causes) -> list[Flaw]:
     rows = list(causes)
     shown = {
-        name: _strings(array.take(rows)) for name, array in islice(cells.items(), EXCERPT_CHARACTERS // 8)
+        name: numbers.strings(array.take(rows))
+        for name, array in islice(cells.items(), EXCERPT_CHARACTERS // 8)
     }
     records = pa.table(shown).to_pylist() or [{}] * len(rows)
     return [
@@ -102,15 +102,8 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
     return numbers.without_empty(pc.utf8_trim_whitespace(cells)) if cells.type == pa.string() else cells
 
 
-def _strings(cells: pa.Array) -> pa.Array:
-    try:
-        return cells.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-
-
 def _values(cells: dict[str, pa.Array], columns: Columns, causes: Causes) -> dict[str, NDArray[np.float64]]:
-    spelt = {name: _strings(array) for name, array in cells.items() if not is_numeric(array)}
+    spelt = {name: numbers.strings(array) for name, array in cells.items() if not is_numeric(array)}
     learn_marks(spelt, columns)
     values = {
         name: _from_strings(name, spelt[name], columns, causes) if name in spelt else numbers.floats(array)
@@ -142,12 +135,12 @@ def _seconds(
         if array is None or (column.role == "time" and column.notation is None):
             continue
         in_numbers = column.notation in (*times.UNITS, "days")
-        if is_temporal(array):
+        if times.is_temporal(array):
             seconds = times.from_temporal(array)
         elif in_numbers and is_numeric(array):
             seconds = times.from_numbers(numbers.floats(array), column.notation or "")
         else:
-            array = _strings(array)
+            array = numbers.strings(array)
             if column.role == "clock":
                 seconds = times.from_clock(array)
             elif in_numbers:

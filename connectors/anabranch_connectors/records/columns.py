@@ -220,7 +220,7 @@ class Columns:
         return not self.named("clock") and (follows_date or times.is_named_like_time(name))
 
     def _time_notation(self, name: str, cells: pa.Array, asked: bool = False) -> str | None:
-        if is_temporal(cells):
+        if times.is_temporal(cells):
             return times.ISO
         if asked or times.is_named_like_time(name):
             sample = cells.drop_null()[:SETTLED_AFTER]
@@ -259,15 +259,8 @@ ASKED_ROLES: dict[str, tuple[Role, str]] = {
 
 
 def is_numeric(cells: pa.Array) -> bool:
-    kind, tests = (
-        cells.type,
-        (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal),
-    )
-    return kind == numbers.FLOAT or any(test(kind) for test in tests)
-
-
-def is_temporal(cells: pa.Array) -> bool:
-    return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
+    return cells.type == numbers.FLOAT or any(test(cells.type) for test in tests)
 
 
 def _text_reason(column: Column) -> str:

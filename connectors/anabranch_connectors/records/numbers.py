@@ -1,5 +1,6 @@
 """Numbers and gaps, as people and spreadsheets spell them."""
 
+import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -127,8 +128,19 @@ def floats(cells: pa.Array) -> NDArray[np.float64]:
     return np.where(bits[cells.offset : cells.offset + len(cells)], values, np.nan)
 
 
-def as_arrow(values: NDArray[np.float64]) -> pa.Array:
-    return pa.Array.from_buffers(FLOAT, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
+def as_arrow(values: NDArray[np.number]) -> pa.Array:
+    """Without `pa.array`, which imports pandas."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def strings(cells: pa.Array) -> pa.Array:
+    """Lists and the like become JSON."""
+    try:
+        return cells.cast(TEXT)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = cells.to_pylist()
+        return pa.array([None if value is None else json.dumps(value, default=str) for value in values], TEXT)
 
 
 def are_bare_numbers(cells: pa.Array) -> bool:

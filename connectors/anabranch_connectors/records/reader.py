@@ -1,7 +1,6 @@
-"""Reads any source of records as batches, in flat memory."""
+"""Reads files, pipes and River datasets as batches, in flat memory."""
 
 import copy
-import io
 import os
 import stat
 import sys
@@ -9,21 +8,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from email.message import Message
 from pathlib import Path
-
-import msgspec
 
 from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch, Rejected
-from anabranch_connectors.records import formats, inputs, numbers, river_datasets
+from anabranch_connectors.records import formats, inputs, river_datasets
 from anabranch_connectors.records.cells import to_batch
 from anabranch_connectors.records.columns import Columns, listed
 from anabranch_connectors.records.following import growing_chunks
 from anabranch_connectors.records.json_records import JsonRecords
-from anabranch_connectors.records.options import MAX_BODY_BYTES, MAX_BODY_VALUES, Format, ReadOptions
+from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.records.pieces import Piece, quoted
-from anabranch_connectors.store.config import StreamConfig
 
 STDIN = "-"
 LOOK_AHEAD_RECORDS = 15_000
@@ -113,13 +108,13 @@ class Reader:
             name = "standard input" if source == STDIN else source.encode(errors="replace").decode()
             follow = self._follow and index == len(self.sources) - 1
             before = self.records + self.rejected
-            with _naming(name):
+            with naming(name):
                 pieces = (
                     self._river_pieces(source)
                     if source.startswith(river_datasets.PREFIX)
                     else self._file_pieces(source, follow)
                 )
-                for batch in _batches(pieces, self.columns, Path(name).name, before, whole=not follow):
+                for batch in batches_of(pieces, self.columns, Path(name).name, before, whole=not follow):
                     self.records += len(batch.table)
                     self.rejected += len(batch.rejected)
                     yield batch
@@ -150,50 +145,6 @@ class Reader:
             yield piece
 
 
-def read_bytes(
-    data: bytes, columns: Columns, format: Format | None = None, name: str = "the body", whole: bool = True
-) -> list[Batch]:
-    """Reads a request's body, or messages joined by line feeds. Its records are numbered from 0.
-
-    Args:
-        columns: The stream's own, which this updates. Throw it away if `InputError` is raised.
-        format: Found from the content when None.
-        whole: Refuses input that holds no good record. False only sets its records aside.
-    """
-    file, batches, values = io.BytesIO(data), [], 0
-    with _naming(name):
-        pieces = formats.pieces_of(inputs.file_chunks(file), file, columns, [], format, MAX_BODY_BYTES)
-        for batch in _batches(pieces, columns, name, 0, whole):
-            batches.append(batch)
-            values += (batch.stop - batch.start) * max(len(columns.known), 8) + 100 * len(batch.rejected)
-            values += sum(text.nbytes for text in batch.table.columns if text.type == numbers.TEXT) // 8
-            if values > MAX_BODY_VALUES:
-                raise InputError(
-                    f"it holds over {MAX_BODY_VALUES:,} values, which is the limit. Send it in parts."
-                )
-        if whole and not batches:
-            raise InputError("it holds no records.")
-    return batches
-
-
-def read_body(data: bytes, content_type: str | None, columns: Columns) -> list[Batch]:
-    """As `read_bytes`, by a Content-Type's media type and charset. For other types, by the content."""
-    header = Message()
-    header["content-type"] = content_type or "application/octet-stream"
-    options = columns.options
-    columns.options = replace(options, encoding=header.get_content_charset(options.encoding))
-    batches = read_bytes(data, columns, formats.MEDIA_TYPES.get(header.get_content_type()))
-    columns.options = options
-    return batches
-
-
-def stream_columns(config: StreamConfig, stored: bytes | None = None) -> Columns:
-    """For reading a stream's bodies. `stored` is `msgspec.json.encode(columns)` after the last one."""
-    options = config.reading
-    columns = msgspec.json.decode(stored, type=Columns) if stored else None
-    return columns if columns and columns.options == options else Columns(options, lenient=True)
-
-
 def read_baseline(
     sources: Sequence[str | Path], options: ReadOptions, stream: Reader | None = None
 ) -> Reader:
@@ -220,7 +171,7 @@ def _size(source: str) -> int | None:
     """Refuses a missing file before any is read. None stands for a pipe."""
     if source.startswith(river_datasets.PREFIX):
         return 1
-    with _naming(source):
+    with naming(source):
         status = os.fstat(sys.stdin.fileno()) if source == STDIN else Path(source).stat()
         if stat.S_ISDIR(status.st_mode):
             raise InputError(f"it is a folder. Name the files in it, as in {Path(source) / '*.csv'}.")
@@ -228,7 +179,7 @@ def _size(source: str) -> int | None:
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def naming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -237,7 +188,7 @@ def _naming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: it cannot be read ({error.strerror or error}).") from None
 
 
-def _batches(
+def batches_of(
     pieces: Iterable[Piece], columns: Columns, name: str, start: int, whole: bool
 ) -> Iterator[Batch]:
     """With `whole`, holds back batches of bad records until a good one shows that the input can be read."""

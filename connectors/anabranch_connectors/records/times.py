@@ -48,6 +48,10 @@ def from_numbers(values: NDArray[np.float64], unit: str) -> NDArray[np.float64]:
     return values / UNITS[unit]
 
 
+def is_temporal(cells: pa.Array) -> bool:
+    return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+
+
 def from_temporal(cells: pa.Array) -> NDArray[np.float64]:
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("s"), safe=False)

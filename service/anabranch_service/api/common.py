@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-import numpy as np
 from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from starlette.types import Message
 
+from anabranch_connectors.packing import plain
 from anabranch_connectors.store.config import NAME_PATTERN
 from anabranch_connectors.store.view import StreamView
 from anabranch_service.runtime import Runtime
@@ -63,18 +63,9 @@ def page_of(items: list[Item], cursor: str | None, limit: int) -> Page[Item]:
     return Page(items[start : start + limit], str(start + limit) if len(items) > start + limit else None)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise NotImplementedError(type(value))
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_plain)
-
-
-to_json = _encoder.encode
+to_json = msgspec.json.Encoder(enc_hook=plain).encode
 
 
 def json_response(content: Any, status: int = 200) -> Response:
     """Dataclasses and arrays as JSON, with null for NaN, at a fraction of the cost of FastAPI's encoder."""
-    return Response(_encoder.encode(content), status, media_type="application/json")
+    return Response(to_json(content), status, media_type="application/json")

@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, create_model
 from anabranch import InputError
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
+from anabranch_connectors.records.bodies import read_body, stream_columns
 from anabranch_connectors.records.options import ReadOptions
-from anabranch_connectors.records.reader import read_body, stream_columns
 from anabranch_connectors.store.model import NotFound, SourceProgress
 from anabranch_service.api.common import StreamName, TheRuntime, TheView, json_response, limited
 from anabranch_service.api.streams import changed

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from anabranch.stream.results import OUTLIER
+from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.store.model import GroupDetail
 
 SCHEMA = pa.schema(
@@ -59,12 +60,9 @@ class LabelWriter:
         )
         offsets = np.concatenate([[0], np.bincount(records, minlength=self._held).cumsum()])
         in_order = spaces[np.argsort(records, kind="stable")]
-        lists = pa.ListArray.from_arrays(_arrow(offsets.astype(np.int32)), _arrow(in_order.astype(np.int32)))
-        columns = [*map(_arrow, (rows, groups.repeat(sizes), windows.repeat(sizes), labels, scores)), lists]
+        lists = pa.ListArray.from_arrays(
+            as_arrow(offsets.astype(np.int32)), as_arrow(in_order.astype(np.int32))
+        )
+        columns = [*map(as_arrow, (rows, groups.repeat(sizes), windows.repeat(sizes), labels, scores)), lists]
         self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=SCHEMA))
         self._start()
-
-
-def _arrow(values: np.ndarray) -> pa.Array:
-    # pa.array would import pandas.
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])

@@ -1,14 +1,13 @@
-"""/healthz, /readyz and /metrics, and the guard in front of everything."""
+"""/healthz, /readyz and /metrics."""
 
 from dataclasses import asdict
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from anabranch_service.api.common import TheRuntime
-from anabranch_service.guard import Guard
 from anabranch_service.operation.health import Health, check
 from anabranch_service.operation.metrics import ServiceMetrics
 
@@ -42,12 +41,3 @@ def metrics(runtime: TheRuntime) -> Response:
 def _answer(request: Request, health: Health, well: bool) -> Response:
     shown = asdict(health) if request.scope["trusted"] else {"status": health.status}
     return JSONResponse(shown, 200 if well else 503, {"cache-control": "no-store"})
-
-
-def add_routes(app: FastAPI) -> None:
-    app.include_router(router)
-
-
-def add_guard(app: FastAPI) -> None:
-    settings = app.state.settings
-    app.add_middleware(Guard, settings.token, settings.read_token, settings.allowed_host, settings.public_url)

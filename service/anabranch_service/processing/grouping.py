@@ -1,22 +1,19 @@
 """Turns batches of any length into groups, so that a group does not depend on how its records arrived."""
 
-import json
 from collections import deque
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from anabranch_connectors.batches import Roles
 from anabranch_connectors.packing import table_bytes, table_from
+from anabranch_connectors.records.numbers import FLOAT, floats, strings
+from anabranch_connectors.records.times import YEAR_10000, from_temporal, is_temporal
 
 _NO_TEXT = pa.table({})
-_FLOAT = pa.float64()
-_LATEST = 253_402_300_799  # the end of the year 9999
-_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 @dataclass(slots=True)
@@ -66,46 +63,28 @@ class PackedRecords(msgspec.Struct, array_like=True):
 def records_of(table: pa.Table, roles: Roles, rows: NDArray[np.int64], sent: float | None) -> Records:
     if len(set(roles.variables)) < len(roles.variables):
         raise ValueError("a variable is named twice")
-    values = _numbers(table.select(roles.variables))
-    times = None if roles.time is None else _seconds(table[roles.time])
-    taken = {*roles.variables, roles.time}
-    text = {name: _text(table[name]) for name in table.column_names if name not in taken}
+    names, taken = table.column_names, {*roles.variables, roles.time}
+    values = _numbers(table if tuple(names) == roles.variables else table.select(roles.variables))
+    times = None if roles.time is None else _seconds(table[roles.time].combine_chunks())
+    text = {name: strings(table[name].combine_chunks()) for name in names if name not in taken}
     label = roles.label if roles.label in text else None
     arrival = None if sent is None else (sent, sent)
-    return Records(roles.variables, values, rows, times, pa.table(text), label, arrival)
+    return Records(roles.variables, values, rows, times, pa.table(text) if text else _NO_TEXT, label, arrival)
 
 
 def _numbers(table: pa.Table) -> NDArray[np.float64]:
     """Of shape (columns, records), with NaN for nulls. It takes one call however many columns there are."""
     if not table.num_columns:
         return np.empty((0, len(table)))
-    if set(table.schema.types) != {_FLOAT}:
-        table = table.cast(pa.schema(dict.fromkeys(table.column_names, _FLOAT)), safe=False)
+    if table.schema.types.count(FLOAT) < table.num_columns:
+        table = table.cast(pa.schema(dict.fromkeys(table.column_names, FLOAT)), safe=False)
     parts = [part.to_tensor(null_to_nan=True, row_major=False).to_numpy().T for part in table.to_batches()]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-def _seconds(column: pa.ChunkedArray) -> NDArray[np.float64]:
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("ms"))
-    ticks = _TICKS_PER_SECOND[column.type.unit] if pa.types.is_timestamp(column.type) else 1
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.int64())
-    seconds = _numbers(pa.Table.from_arrays([column], ["time"]))[0] / ticks
-    seconds[np.abs(seconds) > _LATEST] = np.nan
-    return seconds
-
-
-def _text(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    if column.type == pa.string():
-        return column
-    try:
-        return pc.cast(column, pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        values = column.to_pylist()
-        return pa.array(
-            [None if value is None else json.dumps(value, default=str) for value in values], "string"
-        )
+def _seconds(cells: pa.Array) -> NDArray[np.float64]:
+    seconds = from_temporal(cells) if is_temporal(cells) else floats(cells)
+    return np.where(np.abs(seconds) < YEAR_10000, seconds, np.nan)
 
 
 def join(parts: list[Records]) -> Records:

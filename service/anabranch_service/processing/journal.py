@@ -8,6 +8,7 @@ import msgspec
 
 from anabranch import SubspaceStream
 from anabranch.stream.results import FULL_SPACE, Finding, GroupResult, WindowSummary
+from anabranch_connectors.packing import plain
 from anabranch_connectors.store import samples, windows
 from anabranch_connectors.store.model import (
     Event,
@@ -32,11 +33,7 @@ _NEWSWORTHY = 0.05  # the gain in score that earns a finding another event
 _FINDING_FIELDS = [field.name for field in fields(Finding)]
 
 
-def _plain(value: Any) -> Any:
-    return value.item()  # a NumPy scalar
-
-
-encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+encode = msgspec.msgpack.Encoder(enc_hook=plain).encode
 
 
 class Journal:

@@ -6,7 +6,7 @@ from contextlib import closing
 from anabranch import InputError
 from anabranch_connectors.bus.sender import BusFull
 from anabranch_connectors.kafka.source import TopicFeed
-from anabranch_connectors.records.reader import stream_columns
+from anabranch_connectors.records.bodies import stream_columns
 from anabranch_connectors.store.config import StreamConfig, StreamInfo
 from anabranch_connectors.store.view import StreamView
 from anabranch_service.runtime import Runtime
