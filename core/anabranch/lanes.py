@@ -250,6 +250,31 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Asks for the cache line of `array[index]`, which may lie beyond the array."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_pointer(context, builder, signature.args, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, index), lower
+
+
+@intrinsic
+def borrow(typing: Any, array: Any) -> Any:
+    """The same array with no count of references, which is dear to keep. Python must hold it meanwhile."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        view.meminfo, view.parent = view.meminfo.type(None), view.parent.type(None)
+        return view._getvalue()
+
+    return array(array), lower
+
+
+@intrinsic
 def count(typing: Any, mask: Any) -> Any:
     """How many lanes the mask holds."""
     return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])

@@ -26,18 +26,16 @@ SHAPES = {
 
 
 @st.composite
-def groups(draw, most_variables=12):
-    shape = draw(st.integers(30, 700)), draw(st.integers(1, most_variables))
+def groups(draw, records=(30, 700), most_variables=12):
+    shape = draw(st.integers(*records)), draw(st.integers(1, most_variables))
     return draw(st.sampled_from(list(SHAPES.values())))(
         np.random.default_rng(draw(st.integers(0, 999))), shape
     )
 
 
-@settings(max_examples=300)
-@given(groups(), st.floats(0.005, 0.6))
-def test_a_fixed_threshold_gives_the_components_of_the_all_pairs_graph(group, share):
-    threshold = share * group.shape[1] ** 0.5 / 2
-    result = SubspaceStream(method="paper", threshold=threshold, variable_threshold=0.4).update(group)
+def assert_components_of_the_all_pairs_graph(group, threshold, **options):
+    stream = SubspaceStream(method="paper", threshold=threshold, variable_threshold=0.4, **options)
+    result = stream.update(group)
     points = scaled(group, result.profile)
     for space in (result.full, *result.subspaces):
         # A pair at the threshold itself, to rounding, may go either way.
@@ -47,6 +45,30 @@ def test_a_fixed_threshold_gives_the_components_of_the_all_pairs_graph(group, sh
         found = np.where(space.labels < 0, -1 - np.arange(len(group)), space.labels)
         assert len(set(zip(tight, found, strict=True))) == len(set(tight))
         assert len(set(zip(found, loose, strict=True))) == len(set(found))
+    return result
+
+
+@settings(max_examples=300)
+@given(groups(), st.floats(0.005, 0.6))
+def test_a_fixed_threshold_gives_the_components_of_the_all_pairs_graph(group, share):
+    assert_components_of_the_all_pairs_graph(group, share * group.shape[1] ** 0.5 / 2)
+
+
+@settings(max_examples=40)
+@given(groups((1_000, 2_500), 80), st.floats(0.05, 0.99), st.integers(1, 6))
+def test_so_does_a_large_group_that_is_about_to_fall_apart(group, share, neighbour):
+    points = scaled(group, SubspaceStream().update(group).profile)
+    spacing = np.quantile(np.sort(cdist(points[::10], points))[:, neighbour], share)
+    assert_components_of_the_all_pairs_graph(group, max(1.01 * spacing, 1e-3), subspaces=False)
+
+
+def test_subspaces_with_more_clusters_than_one_call_returns_are_all_whole():
+    group = blocks(np.random.default_rng(0), np.arange(40), records=500).repeat(2, axis=0)
+    result = assert_components_of_the_all_pairs_graph(group, 1e-4)
+    assert len(result.subspaces) == 10
+    for space in (result.full, *result.subspaces):
+        assert space.clusters[:, 1].sum() == 1_000
+        assert np.array_equal(space.labels[space.clusters[:, 2]], space.clusters[:, 0])
 
 
 @given(groups(), st.floats(0.05, 0.5))
@@ -71,12 +93,17 @@ def test_quantiles_equal_those_of_a_sort(group, gap_share):
         assert ordered[middle - slack] <= profile[ProfileRow.MEDIAN] <= ordered[middle + slack]
 
 
-def test_quantiles_of_a_large_group_are_exact_too():
-    group = np.random.default_rng(0).lognormal(size=(20_011, 2)).round(2)
+@pytest.mark.parametrize("records", [1_700, 20_011])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_quantiles_of_a_large_group_are_exact_too(shape, records):
+    random = np.random.default_rng(0)
+    group = SHAPES[shape](random, (records, 5))
+    group[:, 1] = group[:, 1].round(1)
+    group[:, 2].sort()
+    group[random.random(records) < 0.9, 3] = np.nan
+    group[:: records // 1_024, 4] *= 100
     profile = SubspaceStream().update(group).profile
-    assert [tuple(profile[[ProfileRow.LOW, ProfileRow.HIGH], j]) for j in (0, 1)] == list(
-        map(naive.tails, group.T)
-    )
+    assert list(map(tuple, profile[[ProfileRow.LOW, ProfileRow.HIGH]].T)) == list(map(naive.tails, group.T))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -129,6 +156,21 @@ def test_medoids_sizes_and_outlier_scores_equal_the_naive_ones():
     for cluster, size, medoid in result.full.clusters:
         members = np.flatnonzero(labels == cluster)
         assert (size, medoid) == (len(members), members[naive.medoid(points[members])])
+
+
+@pytest.mark.parametrize("variables", [2, 6, 40])
+def test_in_a_large_group_only_a_remote_outlier_has_its_score_rounded_up(variables):
+    random = np.random.default_rng(0)
+    group = blobs(random, random.normal(0, 9, (4, variables)), 6_000)[0]
+    group[::150] += random.normal(size=(40, variables)) * np.geomspace(3, 3_000, 40)[:, None]
+    result = SubspaceStream().update(group)
+    points, apart = scaled(group, result.profile), result.labels < 0
+    exact = cdist(points[apart], points[~apart]).min(axis=1) / result.full.threshold
+    scores, near = result.outlier_scores[apart], exact < 4
+    assert near.any()
+    assert (exact > 8).any()
+    assert scores[near] == pytest.approx(np.maximum(exact[near], 1), rel=1e-4)
+    assert np.all((exact * 0.9999 <= scores) & (scores <= np.maximum(exact, 1) * 8 / 7))
 
 
 def test_breakers_are_those_that_a_plain_regression_misses():

@@ -122,6 +122,13 @@ def test_blobs_in_two_of_forty_variables_are_found_in_a_subspace(random):
     assert adjusted_rand_score(np.concatenate(truths), labels) >= 0.98
 
 
+def test_a_subspace_that_was_long_calm_follows_a_change_of_spacing(random):
+    groups = [blocks(random, np.arange(4), r=0.999 if group < 150 else 0.8) for group in range(200)]
+    outliers = [result.subspaces[0].outliers - len(result.subspaces[0].breakers) for result in run(groups)[1]]
+    assert outliers[150] > 50
+    assert max(outliers[175:]) < 20
+
+
 def one_spike(values):
     values[5_500, 1] = 1e12
     return values, [5_500]

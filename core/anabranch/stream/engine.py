@@ -224,12 +224,11 @@ class SubspaceStream:
         parts, records = [], values.shape[1]
         # A fixed threshold promises the components of the whole group.
         for pane in [slice(0, records)] if self.settings.threshold else panes.panes(records):
-            in_pane = np.ascontiguousarray(values[:, pane])
-            results, notes = model.cluster(work, in_pane, pane.start, gaps > 0)
+            results, notes = model.cluster(work, values, pane, gaps > 0)
             parts.append(results)
             if notes:
                 pane_rows = rows + pane.start if isinstance(rows, int) else rows[pane]
-                reporter = Reporter(queue, model, self.groups, in_pane, pane_rows)
+                reporter = Reporter(queue, model, self.groups, values[:, pane], pane_rows)
                 for note in notes:
                     findings += reporter.space(note, lineage)
         if len(parts) > 1:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from anabranch.errors import InputError
 from anabranch.stream.results import Variable
+from anabranch.stream.rules.intake import transpose
 from anabranch.stream.settings import MAX_GROUP_SIZE, MAX_GROUP_VALUES, MAX_VARIABLES
 
 
@@ -53,13 +54,20 @@ def _from_array(group: Any) -> NDArray[np.float64]:
         array = np.asarray(group)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
-        values = np.ascontiguousarray(array.T, dtype=np.float64)
+        array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"The group must be a table of real numbers, but {error}.") from error
     if array.ndim != 2:
         raise InputError(f"The group has the shape {array.shape}, but it must be (records, variables).")
     # A read-only array would make numba compile every kernel a second time.
-    return values if values.flags.writeable else values.copy()
+    if array.flags.writeable and array.flags.f_contiguous:
+        return array.T
+    values = np.empty(array.shape[::-1])
+    if array.flags.writeable and array.flags.c_contiguous:
+        transpose(array, values)
+    else:
+        values[:] = array.T
+    return values
 
 
 def _from_frame(

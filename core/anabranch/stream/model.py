@@ -1,6 +1,6 @@
 """What a stream has learnt, and how one group adds to it. Windows and findings are the engine's to tell."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,8 @@ from anabranch.stream.panes import MOST_CONTEXT, context_for
 from anabranch.stream.prediction import Predictor
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult, Variable
 from anabranch.stream.rules import windows
-from anabranch.stream.rules.clustering import NEEDS_ROOM, SETTINGS, cluster_space
+from anabranch.stream.rules.all_spaces import cluster_spaces, enlist
+from anabranch.stream.rules.clustering import SETTINGS
 from anabranch.stream.rules.intake import take_in
 from anabranch.stream.rules.points import blocks_for
 from anabranch.stream.rules.scale import BOTTOM, TOP, scale_records
@@ -63,6 +64,7 @@ class Model:
         self._options = np.zeros(1, SETTINGS)
         self._fixed_options = settings.threshold or 0, settings.threshold_scale, self.literal, settings.seed
         self._group_points = self.points
+        self._listed: Any = None
         self._predictors: dict[int, Predictor] = {}
 
     @property
@@ -82,7 +84,7 @@ class Model:
         self.recent = (
             self.recent[[known[name] for name in names]] if present <= set(self.names) else np.zeros((0, 0))
         )
-        self.names = names
+        self.names, self._listed = names, None
         if self.spaces:
             self.spaces[0].take_variables(names, values, self.profile)
         else:
@@ -148,6 +150,7 @@ class Model:
         """Makes `spaces` follow the layout and the columns. A subspace that returns is resumed."""
         self.dormant.update((frozenset(space.variables), space) for space in self.spaces[1:])
         del self.spaces[1:]
+        self._listed = None
         column = {name: index for index, name in enumerate(self.names)}
         for block in filter(None, [*self.layout.blocks, self.layout.valleys]):
             space = self.dormant.pop(frozenset(block), None)
@@ -162,50 +165,65 @@ class Model:
             held -= self.dormant.pop(next(iter(self.dormant))).memory.nbytes
 
     def cluster(
-        self, work: Workspace, values: NDArray[np.float64], start: int, gaps: bool
+        self, work: Workspace, values: NDArray[np.float64], pane: slice, gaps: bool
     ) -> tuple[list[SpaceResult], list[Notes]]:
-        """The second half of learning a group: clusters the pane that begins at `start`, in every space."""
-        context = 0 if self.settings.threshold else context_for(values.shape[1], self.recent.shape[1])
+        """The second half of learning a group: clusters one of its panes, in every space."""
+        records = pane.stop - pane.start
+        context = 0 if self.settings.threshold else context_for(records, self.recent.shape[1])
         if context:
-            values = np.concatenate([self.recent[:, -context:], values], axis=1)
-            self.points = aligned((blocks_for(values.shape[1]), len(values), WIDTH))
+            values, records = np.concatenate([self.recent[:, -context:], values], axis=1), context + records
+            self.points = aligned((blocks_for(records), len(values), WIDTH))
             scale_records(values, self.scale, self.points)
             gaps = gaps or not np.isfinite(values).all()
             self.scale[:, BOTTOM], self.scale[:, TOP] = -np.inf, np.inf
         else:
-            self.points = self._group_points[start // WIDTH : blocks_for(start + values.shape[1])]
-        self.recent = values[:, -MOST_CONTEXT:].copy()
-        records, options = values.shape[1], self._options
-        options[0] = (
-            *self._fixed_options,
-            len(self.names) - len(self.used),
-            self.groups,
-            start,
-            context,
-            gaps,
-        )
+            self.points = self._group_points[pane.start // WIDTH : blocks_for(pane.stop)]
+        # Only an array of the engine's own making is safe from the caller.
+        keepable = values.flags.owndata and values.shape[1] <= MOST_CONTEXT
+        self.recent = values if keepable else values[:, -MOST_CONTEXT:].copy()
+        counters = len(self.names) - len(self.used)
+        self._options[0] = *self._fixed_options, counters, self.groups, pane.start, records, context, gaps
         shape = len(self.spaces), len(self.points) * WIDTH
         labels, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
-        pane = options, values, self.scale, self.points, work.correlation, work.moments, work.spare
-        results, notes = [], []
-        for row, space in enumerate(self.spaces):
-            while True:
-                arrays = space.state, space.clusters, space.memory, space.columns
-                found = cluster_space(*arrays, *pane, labels, scores, row, work.notes)
-                table, breakers, outliers, threshold, noted = found
-                if noted != NEEDS_ROOM:
-                    break
-                space.grow()
-            if context:
-                table[:, 2] -= context
-                breakers -= context
-            own = labels[row, context:records], scores[row, context:records]
-            variables = space.variables if row else self.used
-            results.append(SpaceResult(space.id, variables, threshold, *own, table, outliers, breakers))
-            if noted:
-                notes.append(Notes(space, results[-1], context, work.notes[:noted].tolist()))
+        given = self._options, values, self.scale, self.points, work.correlation, work.moments, work.scratch
+        results: list[SpaceResult] = []
+        notes = []
+        shown_labels, shown_scores = labels[:, context:records], scores[:, context:records]
+        while (row := len(results)) < len(self.spaces):
+            found = cluster_spaces(self._kept(), row, *given, labels, scores, work.output)
+            if not found:
+                self.spaces[row].grow()
+                self._listed = None
+                continue
+            tables, breakers, noted = work.output
+            tables, breakers = tables[: found[-1][0]].copy(), breakers[: found[-1][1]].copy()
+            begins = 0, 0, 0
+            for row, (*ends, outliers, threshold) in enumerate(found, len(results)):
+                space = self.spaces[row]
+                result = SpaceResult(
+                    space.id,
+                    space.variables if row else self.used,
+                    threshold,
+                    shown_labels[row],
+                    shown_scores[row],
+                    tables[begins[0] : ends[0]],
+                    outliers,
+                    breakers[begins[1] : ends[1]],
+                )
+                results.append(result)
+                if ends[2] > begins[2]:
+                    notes.append(Notes(space, result, context, noted[begins[2] : ends[2]].tolist()))
+                begins = ends
         self.labels = labels[:, :records].copy()
         return results, notes
+
+    def _kept(self) -> Any:
+        if self._listed is None:
+            for space in self.spaces:
+                self._listed = enlist(
+                    self._listed, (space.state, space.clusters, space.memory, space.columns)
+                )
+        return self._listed
 
     def forget_subspaces(self) -> None:
         """The paper starts each window's subspaces from nothing."""

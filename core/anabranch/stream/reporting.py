@@ -17,9 +17,9 @@ from anabranch.stream.sentences import shift_figures
 
 SETTLING_GROUPS = 3
 """A new subspace's first clusters are how it looks, not news."""
-SUBSPACE_SCORE, SUBSPACE_GAP = 1.5, 0.25
-"""Every subspace has a few records just past its threshold. A finding takes this score, and either this gap
-for each variable or a value outside the usual range."""
+SUBSPACE_GAP = 0.25
+"""A record apart only in a subspace makes a finding with this gap for each variable, or else with a value
+outside the usual range."""
 MOST_BIRTHS = 20
 """Findings made from one group's births in one space. The largest clusters go first."""
 
@@ -62,9 +62,7 @@ class Reporter:
         return findings
 
     def _stands_out(self, notes: Notes, column: int, value: float, score: float) -> bool:
-        if score < SUBSPACE_SCORE:
-            return False
-        low, high = self.model.profile[[ProfileRow.USUAL_LOW, ProfileRow.USUAL_HIGH], column]
+        low, high = self.model.profile[ProfileRow.USUAL_LOW : ProfileRow.USUAL_HIGH + 1, column].tolist()
         far = score * notes.result.threshold >= SUBSPACE_GAP * len(notes.space.variables) ** 0.5
         return far or not low <= value <= high
 

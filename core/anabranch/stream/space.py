@@ -11,6 +11,8 @@ from anabranch.stream.results import SubspaceSummary, Variable
 from anabranch.stream.rules.clustering import SPACE
 from anabranch.stream.rules.lasting_ids import CLUSTER, MOST_SLOTS
 
+FIRST_SLOTS = 4
+
 
 @dataclass(slots=True)
 class Space:
@@ -28,7 +30,8 @@ class Space:
         state = np.zeros(1, SPACE)
         state["id"] = id
         width = len(variables)
-        return cls(id, variables, state, np.zeros(0, CLUSTER), np.zeros((0, width, WIDTH)), np.arange(width))
+        clusters, memory = np.zeros(FIRST_SLOTS, CLUSTER), np.zeros((FIRST_SLOTS, width, WIDTH))
+        return cls(id, variables, state, clusters, memory, np.arange(width))
 
     @property
     def slots(self) -> int:
@@ -41,7 +44,7 @@ class Space:
         self.clusters, self.memory = clusters, memory
 
     def grow(self) -> None:
-        self.resize(min(max(4, 2 * len(self.clusters)), MOST_SLOTS))
+        self.resize(min(max(FIRST_SLOTS, 2 * len(self.clusters)), MOST_SLOTS))
 
     def take_variables(
         self, variables: tuple[Variable, ...], values: NDArray[np.float64], profile: NDArray[np.float64]

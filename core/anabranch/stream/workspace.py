@@ -6,8 +6,9 @@ import numpy as np
 
 from anabranch.lanes import WIDTH, aligned
 from anabranch.stream.panes import MOST_CONTEXT
-from anabranch.stream.rules.lasting_ids import MOST_SLOTS
+from anabranch.stream.rules.all_spaces import new_output
 from anabranch.stream.rules.points import blocks_for
+from anabranch.stream.rules.scratch import new_scratch
 
 
 class Workspace:
@@ -21,8 +22,8 @@ class Workspace:
         self.correlation = aligned((variables, variables))
         self.strength = aligned((variables, blocks_for(variables) * WIDTH))
         length = max(length, MOST_CONTEXT)
-        self.spare = aligned((variables * length,))
-        self.notes = np.zeros((MOST_SLOTS + length + 2 * variables, 5))
+        self.scratch = new_scratch(variables, length // WIDTH)
+        self.output = new_output(variables, length)
 
 
 _local = threading.local()
@@ -33,7 +34,7 @@ def workspace(variables: int, blocks: int) -> Workspace:
     recent: dict[tuple[int, int], Workspace] = _local.__dict__.setdefault("recent", {})
     found = recent.get((variables, blocks))
     if found is None:
-        if sum(space.spare.size + space.strength.size for space in recent.values()) > 4_000_000:
+        if sum(space.scratch.copies[0].size + space.strength.size for space in recent.values()) > 4_000_000:
             recent.clear()
         found = recent[variables, blocks] = Workspace(variables, blocks)
     return found

@@ -1,15 +1,17 @@
 """One group in one space, from threshold to outliers."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH, fill, load, store
+from anabranch.lanes import WIDTH, fill, load, spread, store
 from anabranch.stream.rules import lasting_ids, necks, threshold
-from anabranch.stream.rules.compiling import kernel, step
-from anabranch.stream.rules.components import PADDING, rename
+from anabranch.stream.rules.compiling import stage, step
+from anabranch.stream.rules.cover import PADDING, Cover, ball_blocks, mark_records, new_cover
 from anabranch.stream.rules.gaps import fill_gaps
 from anabranch.stream.rules.lasting_ids import MOST_SLOTS, Clusters, assign_ids, birth_sizes, count_sighting
-from anabranch.stream.rules.memory import find_medoid, land, list_members, remember
+from anabranch.stream.rules.memory import find_centre, land, list_members, nearest_of, remember
 from anabranch.stream.rules.necks import SECOND_LOOK, find_parts, would_merge
 from anabranch.stream.rules.outliers import (
     flag_breakers,
@@ -18,8 +20,9 @@ from anabranch.stream.rules.outliers import (
     score_outliers,
 )
 from anabranch.stream.rules.paper import tie_by_medoids
-from anabranch.stream.rules.points import Doubles, Integers, Labels, Singles, nearest
-from anabranch.stream.rules.threshold import learn_thresholds
+from anabranch.stream.rules.points import Doubles, Integers, Labels, Singles
+from anabranch.stream.rules.scratch import MEMBERS, SHOWN, SUBSPACE, UNITED, Scratch, room_for
+from anabranch.stream.rules.threshold import CALM_OUTLIERS, end_calm, learn_thresholds
 
 SPACE = np.dtype(
     [
@@ -36,80 +39,132 @@ SPACE = np.dtype(
 )
 SETTINGS = np.dtype(
     [("threshold", np.float64), ("threshold_scale", np.float64)]
-    + [(name, np.int64) for name in ("literal", "seed", "counters", "group", "start", "context", "gaps")]
+    + [
+        (name, np.int64)
+        for name in ("literal", "seed", "counters", "group", "start", "records", "context", "gaps")
+    ]
 )
-NEEDS_ROOM = -1
+Kept = tuple[NDArray[np.void], Clusters, Doubles, Integers]
+"""A space's state, clusters, memory and columns."""
+Found = tuple[int, int, int, int, float]
+"""Where a space's rows end in each array of `Output`; the number of its outliers; and its threshold."""
+
+
+class Output(NamedTuple):
+    """Arrays that the spaces add rows to, one after another. Arrays of their own would be slow to return."""
+
+    tables: Labels
+    breakers: Labels
+    notes: Doubles
+
+
+class Pane(NamedTuple):
+    """The records at hand, raw and scaled, and what the survey of their group found."""
+
+    values: Doubles
+    scale: Doubles
+    points: Singles
+    correlation: Singles
+    moments: Singles
 
 
 @step
-def _unite(marks: Labels, ids: Integers, slots: Integers, known_slots: int) -> Labels:
-    """Marks the records of each cluster with its first component, and outliers with -1.
+def _unite(homes: Labels, ids: Integers, slots: Integers, known_slots: int) -> Labels:
+    """Marks the balls of each cluster with its first component, and outliers with -1.
 
     Ids come last of all, since they outgrow the integers that float32 lanes hold exactly.
     """
-    united, firsts = marks.copy(), np.zeros(known_slots, np.int64)
-    for component in range(len(ids)):
-        slot = slots[component]
-        if ids[component] < 0:
-            rename(united, component, np.int64(-1))
-        elif slot >= 0 and firsts[slot]:
-            rename(united, component, firsts[slot] - 1)
-        elif slot >= 0:
-            firsts[slot] = component + 1
+    united, firsts = homes.copy(), np.zeros(known_slots, np.int64)
+    for component in range(len(ids) - 1, -1, -1):
+        if slots[component] >= 0:
+            firsts[slots[component]] = component
+    for ball, home in enumerate(homes):
+        if home >= 0:
+            united[ball] = -1 if ids[home] < 0 else firsts[slots[home]] if slots[home] >= 0 else home
     return united
 
 
-@kernel
-def cluster_space(
-    state: NDArray[np.void],
-    clusters: Clusters,
-    memory: Doubles,
-    columns: Integers,
-    options: NDArray[np.void],
+@step
+def _describe(
+    kept: Kept,
     values: Doubles,
-    scale: Doubles,
-    all_points: Singles,
-    correlation: Singles,
-    moments: Singles,
-    spare: Singles,
-    all_labels: Labels,
-    all_scores: Singles,
-    row: int,
-    notes: Doubles,
-) -> tuple[Labels, Labels, int, float, int]:
-    """Clusters the group in the space of these `columns`, and updates the space's first three arrays.
+    balls: Cover,
+    scratch: Scratch,
+    ids: Integers,
+    slots: Integers,
+    context: int,
+    broken: bool,
+    literal: bool,
+    seed: int,
+    labels: Labels,
+    table: Labels,
+) -> int:
+    """Labels each cluster's records, remembers some, and adds its row to the table. Says how many rows."""
+    state, clusters, memory, columns = kept
+    united, shown = scratch.labels[UNITED, : len(labels)], scratch.labels[SHOWN, : len(labels)]
+    points, entries, listed = balls.points, scratch.integers[MEMBERS], 0
+    for component in range(len(ids)):
+        number, size = list_members(united, component, entries) if ids[component] >= 0 else (0, 0)
+        if size == 0:
+            continue
+        members = entries[:number]
+        for entry in members:
+            fill(labels, (entry >> WIDTH) * WIDTH, entry, ids[component])
+        find_centre(points, members, size, balls.query)
+        medoid, slot = nearest_of(points, members, balls.query, balls.sweep), slots[component]
+        if slot >= 0:
+            sightings = -1 if literal else clusters[slot].sightings
+            remember(memory, slot, values, columns, members, size, medoid, sightings, seed + component)
+        if context or broken:
+            number, size = list_members(shown, component, entries)
+        if shown[medoid] != component:
+            medoid = nearest_of(points, entries[:number], balls.query, balls.sweep)
+        if size:
+            table[listed, 0], table[listed, 1], table[listed, 2] = ids[component], size, medoid - context
+            listed += 1
+        if slot >= 0:
+            count_sighting(state[0], clusters[slot], size, size / (values.shape[1] - context))
+    return listed
 
-    Fills one `row` of labels and scores (row 0 is the full space) and the start of `notes`. Returns the
-    table of clusters, the breakers, the number of outliers, the threshold and the number of notes. That is
-    `NEEDS_ROOM` when `clusters` may be too short: the call must then be made again with more.
 
-    The first `context` records are from earlier groups. They link and get labels, but are in no count.
-    """
-    space, settings = state[0], options[0]
-    records, width, literal = values.shape[1], len(columns), settings.literal != 0
-    points, context = all_points, settings.context
-    if row:
-        points = spare[: len(all_points) * width * WIDTH].reshape((len(all_points), width, WIDTH))
+@stage
+def cluster_space(
+    kept: Kept,
+    settings: Any,
+    pane: Pane,
+    scratch: Scratch,
+    labels: Labels,
+    scores: Singles,
+    known: Labels,
+    output: Output,
+) -> Found:
+    """Fills the start of `output`, or ends its table at -1 where `clusters` may be too short."""
+    state, clusters, memory, columns = kept
+    space, records, context, literal = state[0], settings.records, settings.context, settings.literal != 0
+    values, scale, points, width = pane.values, pane.scale, pane.points, len(columns)
+    if space.id:
+        points = room_for(scratch.copies[SUBSPACE], len(points), width)
         for block in range(len(points)):
             for index in range(width):
-                store(points, (block, index, 0), load(all_points, (block, columns[index], 0)))
+                store(points, (block, index, 0), load(pane.points, (block, columns[index], 0)))
     if settings.gaps and not literal:
         fill_gaps(points, values, scale, columns)
     seed = (settings.seed << 31) + (settings.group * 4099 + space.id) * 1009 + settings.start
 
-    used = width if row else width - settings.counters
+    used = width if space.id else width - settings.counters
     reach = neck = settings.threshold
     if reach == 0:
         reach, neck = learn_thresholds(space, points, records, used, settings.threshold_scale, seed)
     closely = space.measured_at == space.age
-    wary = settings.threshold == 0 and (row > 0 or used < 4)
+    wary = settings.threshold == 0 and (space.id > 0 or used < 4)
+    balls, united = new_cover(points, scratch), scratch.labels[UNITED, : len(labels)]
     second_look, parts = False, space.parts
     while True:
-        marks, sizes, leaders, radii, linked_at = find_parts(space, points, records, reach, neck, closely)
+        sizes = find_parts(space, balls, scratch, records, reach, neck, closely)
         if literal:
-            landings = tie_by_medoids(memory, space.slots, scale, columns, points, marks, sizes, reach)
+            landings = tie_by_medoids(memory, space.slots, scale, columns, balls, united, sizes)
         else:
-            landings = land(memory, space.slots, scale, columns, points, marks, leaders, radii, linked_at)
+            landings = land(memory, space.slots, scale, columns, balls)
         if (
             second_look
             or settings.threshold
@@ -117,58 +172,57 @@ def cluster_space(
         ):
             break
         second_look, closely, neck = True, True, neck * SECOND_LOOK
-    needed, candidates = birth_sizes(records, marks, len(sizes), leaders, wary), 0
+    homes = balls.homes[: ball_blocks(balls) * WIDTH]
+    needed, candidates = birth_sizes(records, homes[: balls.number[0]], len(sizes), wary), 0
     for component in range(len(sizes)):
         needed[component] = 2 if literal else needed[component]
         candidates += sizes[component] >= needed[component]
     if len(clusters) < min(space.slots + candidates, MOST_SLOTS):
         space.parts = parts
-        return np.empty((0, 3), np.int32), marks, 0, 0.0, NEEDS_ROOM
-    space.notes = 0
-    ids, slots = assign_ids(space, clusters, landings, marks, sizes, needed, settings.group, literal, notes)
-    united = _unite(marks, ids, slots, space.slots)
+        return -1, 0, 0, 0, 0.0
+    notes, space.notes = output.notes, 0
+    ids, slots = assign_ids(
+        space, clusters, landings, sizes, needed, homes[0], settings.group, literal, notes
+    )
+    united_homes = _unite(homes, ids, slots, space.slots)
+    mark_records(balls, united_homes, united)
 
-    labels, scores = all_labels[row], all_scores[row]
-    shown = united.copy()
-    for index in range(context):
-        shown[index] = PADDING
-    known, blames = all_labels[0] if row else marks, np.zeros((2, width, 3))
-    outliers = score_outliers(points, united, context, known, reach, scores, blames)
-    breakers = np.empty(0, np.int32)
+    shown = scratch.labels[SHOWN, : len(labels)]
+    for start in range(0, len(shown), WIDTH):
+        store(shown, start, load(united, start) if start >= context else spread(np.float32(PADDING)))
+        store(labels, start, spread(np.float32(-1)))
+    known, blames = known if space.id else balls.owners, np.zeros((2, width, 3))
+    outliers = score_outliers(balls, united_homes, united, context, known, reach, scores, blames)
+    if space.notes or outliers > CALM_OUTLIERS * records:
+        end_calm(space)
+    breakers = output.breakers[:0]
     if space.correlated and not literal:
-        misses, culprits = measure_breaks(points, records, columns, correlation, moments)
-        breakers = flag_breakers(misses, culprits, records, marks, sizes, shown, known, scores, blames)
-        outliers += len(breakers)
+        misses, culprits = measure_breaks(points, records, columns, pane.correlation, pane.moments, scratch)
+        flagged = flag_breakers(
+            misses, culprits, records, balls, sizes, shown, known, scores, blames, output.breakers
+        )
+        breakers, outliers = output.breakers[:flagged], outliers + flagged
     note_blames(space, blames, notes)
 
-    table, listed = np.empty((len(ids), 3), np.int32), 0
-    blocks, masks = np.empty(len(points), np.int64), np.empty(len(points), np.int64)
-    centre = np.empty(width, np.float32)
-    for index in range(len(labels)):
-        labels[index] = -1
-    for component in range(len(ids)):
-        number, size = list_members(united, component, blocks, masks) if ids[component] >= 0 else (0, 0)
-        if size == 0:
-            continue
-        for index in range(number):
-            fill(labels, blocks[index] * WIDTH, masks[index], ids[component])
-        medoid = find_medoid(points, united, component, blocks, masks, number, size, centre)
-        slot = slots[component]
-        if slot >= 0:
-            sightings = -1 if literal else clusters[slot].sightings
-            remember(memory, slot, values, columns, blocks, masks, size, medoid, sightings, seed + component)
-        if context or len(breakers):
-            size = list_members(shown, component, blocks, masks)[1]
-            medoid = nearest(points, centre, shown, np.float32(component), np.float32(component))[0]
-        if size:
-            table[listed, 0], table[listed, 1], table[listed, 2] = ids[component], size, medoid
-            listed += 1
-        if slot >= 0:
-            count_sighting(space, clusters[slot], size, size / (records - context))
-    for record in breakers:
-        labels[record] = -1
+    listed = _describe(
+        kept,
+        values,
+        balls,
+        scratch,
+        ids,
+        slots,
+        context,
+        len(breakers) > 0,
+        literal,
+        seed,
+        labels,
+        output.tables,
+    )
+    for index in range(len(breakers)):
+        labels[breakers[index]] = -1
+        breakers[index] -= context
     space.age += 1
     space.last_id = labels[records - 1]
     space.window_outliers += outliers
     space.threshold = reach
-    return table[:listed], breakers, outliers, reach, space.notes
+    return listed, len(breakers), space.notes, outliers, reach

@@ -31,3 +31,14 @@ def leaf(function: Callable[..., Any]) -> Any:
     return _njit(
         error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False
     )(function)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """A leaf that is too large to copy into each caller."""
+    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)
+
+
+def stage(function: Callable[..., Any]) -> Any:
+    """A step that mostly calls others, and has one caller. numba compiles all that a function calls once
+    more at each level, so this is pasted into its caller instead."""
+    return _njit(inline="always")(function)

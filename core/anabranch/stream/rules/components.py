@@ -1,7 +1,7 @@
 """The exact components of the graph that links records within the threshold, with no distance matrix.
 
-Leaders cover the records with balls of the threshold's radius, which finds most links in a few passes.
-Then only balls that come near another component are searched for the links that remain.
+Each ball of the cover is connected, and most are joined to others by a link that ends in a leader. Only
+balls that then still come near another component are searched for links between their other records.
 """
 
 import math
@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from anabranch.lanes import (
+    ALL,
     WIDTH,
     count,
-    fill,
     first,
     greatest,
     larger,
@@ -22,148 +22,173 @@ from anabranch.lanes import (
     store,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.stream.rules.compiling import leaf, routine, stage
+from anabranch.stream.rules.cover import SLACK, Cover, ball_blocks, enter_ball, enter_balls, keep_in_reach
+from anabranch.stream.rules.covering import make_cover, rename
 from anabranch.stream.rules.points import (
     ENDLESS,
     ZERO,
     Integers,
-    Labels,
-    Singles,
+    lowest,
+    present,
     squared_distances,
     take,
     widen,
 )
+from anabranch.stream.rules.scratch import TARGET_SQUARES, TARGETS, Scratch
+from anabranch.stream.rules.sweeping import Sweep, enter, keep_within
 
-UNCOVERED, PADDING = -1, -2
-SLACK = 1.001
-"""Bounds that spare work are widened by this, so that rounding never hides a link."""
+FIRST_BLOCKS = 8
 
 
 @leaf
-def rename(marks: Labels, old: int, new: int) -> int:
-    """Returns how many marks were `old`."""
-    renamed = 0
-    for start in range(0, len(marks), WIDTH):
-        matches = load(marks, start) == old
-        fill(marks, start, matches, new)
-        renamed += count(matches)
-    return renamed
+def _merge(balls: Cover, ball: int, other: int) -> None:
+    one, two = widen(balls.homes[ball]), widen(balls.homes[other])
+    if one != two:
+        rename(balls.homes[: ball_blocks(balls) * WIDTH], max(one, two), min(one, two))
 
 
-@step
-def _cover(
-    points: Singles, limit: float, marks: Labels, owners: Labels, leaders: Integers, radii: Singles
-) -> int:
-    query = np.empty(points.shape[1], np.float32)
-    found, starts = np.empty(len(marks), np.float32), np.empty(len(points), np.int64)
-    number = 0
-    for start in range(0, len(marks), WIDTH):
-        while load(marks, start) == UNCOVERED:
-            leaders[number] = start + first(load(marks, start) == UNCOVERED)
-            take(points, leaders[number], query)
-            touched = 0
-            for block in range(points.shape[0]):
-                squares = squared_distances(points, block, query)
-                store(found, touched * WIDTH, squares)
-                starts[touched] = block * WIDTH
-                touched += (squares <= limit) != 0
-            reach = spread(ZERO)
-            mark = number
-            for index in range(touched):
-                at, squares = starts[index], load(found, index * WIDTH)
-                near, lanes = squares <= limit, load(marks, at)
-                fresh = near & (lanes == UNCOVERED)
-                fill(marks, at, fresh, mark)
-                fill(owners, at, fresh, number)
-                reach = where(fresh, larger(reach, squares), reach)
-                others = near & ~fresh & (lanes != mark)
-                while others:
-                    other = widen(marks[at + first(others)])
-                    if mark == number:
-                        for earlier in range(index + 1):
-                            fill(marks, starts[earlier], load(marks, starts[earlier]) == mark, other)
-                        mark = other
-                    else:
-                        rename(marks, max(mark, other), min(mark, other))
-                        mark = min(mark, other)
-                    others &= load(marks, at) != mark
-            radii[number] = math.sqrt(greatest(reach))
-            number += 1
-    return number
+@leaf
+def _foreign(balls: Cover, ball: int, block: int) -> int:
+    """The mask of a block's balls that come before this one, and are not yet known to be linked to it."""
+    return present(ball, block) & (load(balls.homes, block * WIDTH) != balls.homes[ball])
 
 
-@step
-def _join_ball(
-    points: Singles, threshold: float, leader: int, ball: int, radius: float, marks: Labels, owners: Labels
-) -> None:
-    """Joins to the leader's component every other that comes within the threshold of a record in its ball."""
-    blocks, limit = points.shape[0], np.float32(threshold * threshold)
-    query = np.empty(points.shape[1], np.float32)
-    from_leader, from_suspect = np.empty(len(marks), np.float32), np.empty(len(marks), np.float32)
-    suspects = np.empty(blocks, np.int64)
-    take(points, leader, query)
-    for block in range(blocks):
-        squares, lanes = squared_distances(points, block, query), load(marks, block * WIDTH)
-        store(from_leader, block * WIDTH, squares)
-        suspects[block] = (squares <= ((threshold + radius) * SLACK) ** 2) & (lanes != marks[leader])
-    for home in range(blocks):
-        while suspects[home]:
-            suspect = home * WIDTH + first(suspects[home])
-            suspects[home] &= suspects[home] - 1
-            if marks[suspect] == marks[leader]:
-                continue
-            take(points, suspect, query)
-            closest, foremost = spread(ENDLESS), spread(-ENDLESS)
-            for block in range(blocks):
-                members = load(owners, block * WIDTH) == ball
-                if members | suspects[block]:
-                    squares = squared_distances(points, block, query)
-                    store(from_suspect, block * WIDTH, squares)
-                    closest = where(members, smaller(closest, squares), closest)
-                    foremost = where(
-                        members, larger(foremost, load(from_leader, block * WIDTH) - squares), foremost
-                    )
-            if least(closest) <= limit:
-                one, other = widen(marks[leader]), widen(marks[suspect])
-                rename(marks, max(one, other), min(one, other))
-                continue
-            # The difference of the two squares measures along the line from the leader to the suspect.
-            # Records too far along it, or too near the suspect, cannot reach the ball either.
-            beyond = greatest(foremost) + 2 * math.sqrt(from_leader[suspect]) * threshold * SLACK
-            clear = max(math.sqrt(least(closest)) - threshold * SLACK, 0.0) ** 2
-            for block in range(home, blocks):
-                if suspects[block]:
-                    squares = load(from_suspect, block * WIDTH)
-                    suspects[block] &= (load(from_leader, block * WIDTH) - squares <= beyond) & (
-                        squares > clear
-                    )
+@leaf
+def _keep_foreign(balls: Cover, ball: int, number: int) -> int:
+    kept = 0
+    for entry in balls.near.entries[:number]:
+        kept = enter(balls.near.entries, kept, entry >> WIDTH, entry & _foreign(balls, ball, entry >> WIDTH))
+    return kept
 
 
-@step
-def find_components(
-    points: Singles, records: int, threshold: float
-) -> tuple[Labels, Integers, Integers, Singles]:
-    """Each lane's component, numbered by first record; the components' sizes; the leaders and their radii."""
-    length = points.shape[0] * WIDTH
-    marks, owners = np.empty(length, np.int32), np.empty(length, np.int32)
-    for index in range(length):
-        marks[index] = owners[index] = UNCOVERED if index < records else PADDING
-    leaders, radii = np.empty(records, np.int64), np.empty(records, np.float32)
-    balls = _cover(points, np.float32(threshold * threshold), marks, owners, leaders, radii)
+@leaf
+def _link_to(balls: Cover, ball: int, number: int) -> None:
+    """Merges the ball with those that have a record within the distance of its leader, among the sweep's."""
+    limit = np.float32(balls.distance[0] ** 2)
+    for entry in balls.sweep.entries[: keep_within(balls.points, balls.query, limit, balls.sweep, number)]:
+        while entry & ALL:
+            other = widen(balls.owners[lowest(entry)])
+            if balls.homes[ball] == ball:
+                balls.homes[ball] = balls.homes[other]
+            _merge(balls, ball, other)
+            entry &= ~(load(balls.owners, (entry >> WIDTH) * WIDTH) == other)
 
-    # A link that is left has an end outside any one component, so the one with most balls is passed over.
-    sizes = np.zeros(balls, np.int64)
-    spared = 0
-    for ball in range(balls):
-        mark = marks[leaders[ball]]
-        sizes[mark] += radii[ball] > 0
-        spared = mark if sizes[mark] > sizes[spared] else spared
-    for ball in range(balls):
-        if radii[ball] > 0 and marks[leaders[ball]] != marks[leaders[spared]]:
-            _join_ball(points, threshold, leaders[ball], ball, radii[ball], marks, owners)
-    number = 0
-    for ball in range(balls):
-        if marks[leaders[ball]] == ball:
-            sizes[number] = rename(marks, ball, number)
-            number += 1
-    return marks, sizes[:number], leaders[:balls], radii[:balls]
+
+@leaf
+def _count_entries(balls: Cover, chosen: int) -> int:
+    total = 0
+    for choice in balls.near.entries[:chosen]:
+        while choice & ALL:
+            total += balls.starts[lowest(choice) + 1] - balls.starts[lowest(choice)]
+            choice &= choice - 1
+    return total
+
+
+@routine
+def _link_leaders(balls: Cover, begin: int) -> None:
+    """A leader took every record in reach that was left, so its links lead to earlier balls."""
+    blocks = len(balls.points)
+    for ball in range(begin, balls.number[0]):
+        take(balls.centres, ball, balls.query)
+        near = widen(0)
+        for block in range((ball + WIDTH - 1) // WIDTH):
+            near = enter(balls.near.entries, near, block, present(ball, block))
+        near = keep_in_reach(balls, balls.distance[0], near)
+        # Where those balls are large, a few blocks of any records will most likely show the links. Records
+        # that are close in time are often close in space, so the blocks go back from the leader's.
+        block, done, number = balls.entries[balls.starts[ball]] >> WIDTH, 0, FIRST_BLOCKS
+        while near and done < blocks:
+            if _count_entries(balls, near) <= 2 * number:
+                number, done = enter_balls(balls, near), blocks
+            else:
+                number = min(number, blocks - done)
+                for index in range(number):
+                    balls.sweep.entries[index] = block << WIDTH | ALL
+                    block = block - 1 if block else blocks - 1
+                done += number
+            _link_to(balls, ball, number)
+            near, number = _keep_foreign(balls, ball, near), 2 * number
+
+
+@leaf
+def _facing(balls: Cover, ball: int, other: int, sweep: Sweep) -> int:
+    """Sweeps for the ball's records that may be linked to the other ball, whose leader becomes the query."""
+    take(balls.centres, other, balls.query)
+    limit = np.float32(((balls.distance[0] + balls.radii[other]) * SLACK) ** 2)
+    number = enter_ball(balls, ball, len(balls.points), sweep)
+    return keep_within(balls.points, balls.query, limit, sweep, number)
+
+
+@routine
+def _meet(balls: Cover, ball: int, other: int, targets: Sweep) -> bool:
+    """Whether any record of one ball is linked to any of the other."""
+    points, query, suspects, threshold = balls.points, balls.query, balls.sweep, balls.distance[0]
+    number = _facing(balls, ball, other, suspects)
+    blocks = _facing(balls, other, ball, targets) if number else 0
+    take(balls.centres, other, query)
+    for index in range(blocks):
+        store(
+            targets.squares, index * WIDTH, squared_distances(points, targets.entries[index] >> WIDTH, query)
+        )
+    for index in range(number if blocks else 0):
+        while suspects.entries[index] & ALL:
+            span = math.sqrt(suspects.squares[index * WIDTH + first(suspects.entries[index])])
+            take(points, lowest(suspects.entries[index]), query)
+            suspects.entries[index] &= suspects.entries[index] - 1
+            nearest, foremost = spread(ENDLESS), spread(-ENDLESS)
+            for target in range(blocks):
+                entry = targets.entries[target]
+                squares = squared_distances(points, entry >> WIDTH, query)
+                if (squares <= np.float32(threshold**2)) & entry:
+                    return True
+                nearest = where(entry, smaller(nearest, squares), nearest)
+                foremost = where(
+                    entry, larger(foremost, load(targets.squares, target * WIDTH) - squares), foremost
+                )
+            # The difference of the two squares measures along the line from the other leader to the suspect.
+            # Records too far along it, or too near the suspect, cannot reach the targets either.
+            beyond = greatest(foremost) + 2 * span * threshold * SLACK
+            clear = max(math.sqrt(least(nearest)) - threshold * SLACK, 0.0) ** 2
+            for later in range(index, number):
+                if suspects.entries[later] & ALL:
+                    squares = squared_distances(points, suspects.entries[later] >> WIDTH, query)
+                    along = load(suspects.squares, later * WIDTH) - squares
+                    suspects.entries[later] &= ~ALL | (along <= beyond) & (squares > clear)
+    return False
+
+
+@routine
+def _link_members(balls: Cover, targets: Sweep) -> None:
+    for ball in range(balls.number[0]):
+        number = widen(0)
+        for block in range((ball + WIDTH - 1) // WIDTH if balls.radii[ball] > 0 else 0):
+            wide = load(balls.radii, block * WIDTH) > ZERO
+            number = enter(balls.near.entries, number, block, wide & _foreign(balls, ball, block))
+        if not number:
+            continue
+        take(balls.centres, ball, balls.query)
+        number = keep_in_reach(balls, balls.distance[0] + balls.radii[ball], number)
+        for entry in balls.near.entries[:number]:
+            while entry & ALL:
+                other = lowest(entry)
+                entry &= entry - 1
+                if balls.homes[other] != balls.homes[ball] and _meet(balls, ball, other, targets):
+                    _merge(balls, ball, other)
+
+
+@stage
+def find_components(balls: Cover, scratch: Scratch, records: int, threshold: float) -> Integers:
+    """Makes the cover, with `homes` numbered by first record. Returns the components' sizes."""
+    linked = make_cover(balls, scratch, records, threshold)
+    _link_leaders(balls, linked)
+    _link_members(balls, Sweep(scratch.integers[TARGETS], scratch.singles[TARGET_SQUARES]))
+    homes, sizes, components = balls.homes, np.zeros(balls.number[0], np.int64), 0
+    for ball in range(len(sizes)):
+        homes[ball] = components if homes[ball] == ball else homes[homes[ball]]
+        components += homes[ball] == components
+        size = 0
+        for index in range(balls.starts[ball], balls.starts[ball + 1]):
+            size += count(balls.entries[index] & ALL)
+        sizes[homes[ball]] += size
+    return sizes[:components]

@@ -33,7 +33,7 @@ FIELDS = [("slots", np.int64), ("next_id", np.int64), ("notes", np.int64), ("las
 
 
 @step
-def birth_sizes(records: int, marks: Labels, components: int, leaders: Integers, wary: bool) -> Integers:
+def birth_sizes(records: int, homes: Labels, components: int, wary: bool) -> Integers:
     """The records that each component needs for an id of its own.
 
     Where a cluster's edge is thin, in few variables or correlated ones, strings of records form there by
@@ -41,9 +41,9 @@ def birth_sizes(records: int, marks: Labels, components: int, leaders: Integers,
     """
     least = max(3, min(BIRTH_SIZE, records // 25))
     needed = np.zeros(components, np.int64)
-    for leader in leaders:
-        so_far = needed[marks[leader]]
-        needed[marks[leader]] = least if so_far == 0 or not wary else min(so_far + 2, 4 * least)
+    for home in homes:
+        so_far = needed[home]
+        needed[home] = least if so_far == 0 or not wary else min(so_far + 2, 4 * least)
     return needed
 
 
@@ -121,16 +121,16 @@ def assign_ids(
     space: Any,
     clusters: Clusters,
     landings: Labels,
-    marks: Labels,
     sizes: Integers,
     needed: Integers,
+    opening: int,
     group: int,
     literal: bool,
     notes: Doubles,
 ) -> tuple[Integers, Integers]:
     """Each component's id, -1 for outliers, and its slot, -1 where there is none. Adds to `notes`."""
     homes, slots, patrons = _claims(
-        clusters, landings, sizes, needed, literal, space.last_id, np.int64(marks[0])
+        clusters, landings, sizes, needed, literal, space.last_id, np.int64(opening)
     )
     ids, parents = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     largest_piece = np.zeros(len(landings), np.int64)

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from anabranch.lanes import (
+    ALL,
     WIDTH,
     count,
     first,
@@ -21,22 +22,23 @@ from anabranch.lanes import (
     total,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, step
-from anabranch.stream.rules.components import SLACK
+from anabranch.stream.rules.compiling import leaf, routine, step
+from anabranch.stream.rules.cover import SLACK, Cover, ball_blocks, nearest_member
 from anabranch.stream.rules.points import (
     ENDLESS,
-    FAR,
     ZERO,
     Doubles,
     Integers,
     Labels,
     Singles,
     draw,
-    nearest,
+    lowest,
+    present,
     squared_distances,
     take,
 )
 from anabranch.stream.rules.scale import BOTTOM, TOP, scale_lanes
+from anabranch.stream.rules.sweeping import Sweep, closest, enter, keep_within
 
 MEDOID, LATEST = 0, 1
 RENEWED = 2
@@ -72,25 +74,16 @@ def land(
     slots: int,
     scale: Doubles,
     columns: Integers,
-    points: Singles,
-    marks: Labels,
-    leaders: Integers,
-    radii: Singles,
-    threshold: float,
+    balls: Cover,
 ) -> Labels:
     """The component in which each remembered record lands, or -1 where no record is within the threshold.
 
     It is that of the nearest leader within the threshold; failing one, that of the nearest record.
     """
+    homes, query, threshold = balls.homes, balls.query, balls.distance[0]
     width, limit = len(columns), np.float32(threshold * threshold)
-    balls = np.empty(((len(leaders) + WIDTH - 1) // WIDTH, width, WIDTH), np.float32)
-    for ball in range(len(balls) * WIDTH):
-        leader = leaders[min(ball, len(leaders) - 1)]
-        for index in range(width):
-            value = points[leader >> 5, index, leader & 31] if ball < len(leaders) else FAR
-            balls[ball >> 5, index, ball & 31] = value
     landings = np.empty((slots, WIDTH), np.int32)
-    remembered, query = np.empty((1, width, WIDTH), np.float32), np.empty(width, np.float32)
+    remembered = np.empty((1, width, WIDTH), np.float32)
     medoid, start = np.empty(width, np.float32), np.int64(0)
     for slot in range(slots):
         landed = spread(np.float32(-1))
@@ -100,16 +93,19 @@ def land(
             best = spread(ENDLESS)
             take(remembered, first(possible), medoid)
             extent = math.sqrt(greatest(where(possible, squared_distances(remembered, 0, medoid), ZERO)))
-            for block in range(len(balls)):
-                close = squared_distances(balls, block, medoid) <= ((extent + 2 * threshold) * SLACK) ** 2
+            for block in range(ball_blocks(balls)):
+                close = (
+                    squared_distances(balls.centres, block, medoid) <= ((extent + 2 * threshold) * SLACK) ** 2
+                )
+                close &= present(balls.number[0], block)
                 while close:
                     ball = block * WIDTH + first(close)
                     close &= close - 1
-                    take(balls, ball, query)
+                    take(balls.centres, ball, query)
                     squares = squared_distances(remembered, 0, query)
                     better = (squares <= limit) & (squares < best)
-                    best, landed = where(better, squares, best), where(better, marks[leaders[ball]], landed)
-                    unsure |= squares <= ((threshold + radii[ball]) * SLACK) ** 2
+                    best, landed = where(better, squares, best), where(better, homes[ball], landed)
+                    unsure |= squares <= ((threshold + balls.radii[ball]) * SLACK) ** 2
             unsure &= possible & (landed < ZERO)
         store(landings, (slot, 0), landed)
         misses = 0
@@ -117,54 +113,49 @@ def land(
             lane = first(unsure)
             unsure &= unsure - 1
             take(remembered, lane, query)
-            record, square = nearest(points, query, marks, ZERO, ENDLESS)
+            record, square = nearest_member(balls, homes, ZERO, threshold)
             if square <= limit:
-                landings[slot, lane] = marks[record]
+                landings[slot, lane] = homes[balls.owners[record]]
             misses += square > limit
     return landings
 
 
 @leaf
-def list_members(labels: Labels, label: int, blocks: Integers, masks: Integers) -> tuple[int, int]:
-    """Lists the blocks that hold this label, with its mask in each. Returns their number, and its size."""
+def list_members(labels: Labels, label: int, entries: Integers) -> tuple[int, int]:
+    """Makes entries of the records with this label. Returns the number of entries, and of records."""
     number = size = 0
     for block in range(len(labels) // WIDTH):
-        blocks[number], masks[number] = block, load(labels, block * WIDTH) == label
-        size += count(masks[number])
-        number += masks[number] != 0
+        mask = load(labels, block * WIDTH) == label
+        number, size = enter(entries, number, block, mask), size + count(mask)
     return number, size
 
 
-@leaf
-def find_medoid(
-    points: Singles,
-    labels: Labels,
-    label: int,
-    blocks: Integers,
-    masks: Integers,
-    number: int,
-    size: int,
-    centre: Singles,
-) -> int:
-    """The member nearest to the cluster's centre of gravity."""
+@routine
+def find_centre(points: Singles, members: Integers, size: int, centre: Singles) -> None:
     for variable in range(points.shape[1]):
         sums = spread(ZERO)
-        for index in range(number):
-            sums = sums + where(masks[index], load(points, (blocks[index], variable, 0)), ZERO)
+        for entry in members:
+            sums = sums + where(entry, load(points, (entry >> WIDTH, variable, 0)), ZERO)
         centre[variable] = total(sums) / size
-    return nearest(points, centre, labels, np.float32(label), np.float32(label))[0]
+
+
+@routine
+def nearest_of(points: Singles, members: Integers, query: Singles, sweep: Sweep) -> int:
+    for index, entry in enumerate(members):
+        sweep.entries[index] = entry
+    return closest(sweep, keep_within(points, query, ENDLESS, sweep, np.int64(len(members))))[0]
 
 
 @leaf
-def _member(blocks: Integers, masks: Integers, rank: int) -> int:
+def _member(members: Integers, rank: int) -> int:
     index = 0
-    while rank >= count(masks[index]):
-        rank -= count(masks[index])
+    while rank >= count(members[index] & ALL):
+        rank -= count(members[index] & ALL)
         index += 1
-    mask = masks[index]
+    entry = members[index]
     for _ in range(rank):
-        mask &= mask - 1
-    return blocks[index] * WIDTH + first(mask)
+        entry &= entry - 1
+    return lowest(entry)
 
 
 @leaf
@@ -173,8 +164,7 @@ def remember(
     slot: int,
     values: Doubles,
     columns: Integers,
-    blocks: Integers,
-    masks: Integers,
+    members: Integers,
     size: int,
     medoid: int,
     sightings: int,
@@ -188,6 +178,6 @@ def remember(
         lane = turn if turn < 2 else 2 + (sightings * RENEWED + turn - 2) % (WIDTH - 2)
         record = medoid
         if turn != MEDOID and sightings >= 0:
-            record = _member(blocks, masks, size - 1 if turn == LATEST else draw(seed, turn, size))
+            record = _member(members, size - 1 if turn == LATEST else draw(seed, turn, size))
         for index in range(len(columns)):
             memory[slot, index, lane] = values[columns[index], record]

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.stream.rules.compiling import step
-from anabranch.stream.rules.components import find_components, rename
+from anabranch.lanes import WIDTH
+from anabranch.stream.rules.compiling import stage, step
+from anabranch.stream.rules.components import find_components
+from anabranch.stream.rules.cover import Cover, ball_blocks, nearest_member
 from anabranch.stream.rules.lasting_ids import BIRTH_SIZE, Clusters
 from anabranch.stream.rules.memory import MEDOID
-from anabranch.stream.rules.points import ENDLESS, Integers, Labels, Singles, nearest, take
+from anabranch.stream.rules.points import Integers, Labels, take
+from anabranch.stream.rules.scratch import Scratch
 
 SIZE_RATIO = 3
 SECOND_LOOK = 0.8
@@ -36,42 +39,41 @@ def would_merge(clusters: Clusters, landings: Labels, components: int, group: in
 
 
 @step
-def _rejoin(points: Singles, marks: Labels, sizes: Integers, leaders: Integers, threshold: float) -> int:
-    """Renumbers `marks` and the start of `sizes`, and returns how many components are left."""
-    masses = np.empty(len(marks), np.int32)
-    for index in range(len(marks)):
-        masses[index] = sizes[marks[index]] if marks[index] >= 0 else 0
-    query = np.empty(points.shape[1], np.float32)
-    homes, squares = np.empty(len(sizes), np.int64), np.empty(len(sizes))
+def _rejoin(balls: Cover, sizes: Integers, threshold: float) -> Integers:
+    """Renumbers `homes`, and returns the sizes of the components that are left."""
+    homes, masses = balls.homes, np.zeros(ball_blocks(balls) * WIDTH, np.int32)
+    for ball in range(balls.number[0]):
+        masses[ball] = sizes[homes[ball]]
+    hosts, squares = np.empty(len(sizes), np.int64), np.empty(len(sizes))
     largest = 0
     for component in range(len(sizes)):
-        homes[component], squares[component] = component, threshold * threshold
+        hosts[component], squares[component] = component, threshold * threshold
         largest = max(largest, sizes[component])
-    for leader in leaders:
-        if SIZE_RATIO * masses[leader] <= largest:
-            take(points, leader, query)
-            other, square = nearest(points, query, masses, np.float32(SIZE_RATIO * masses[leader]), ENDLESS)
-            if square <= squares[marks[leader]]:
-                homes[marks[leader]], squares[marks[leader]] = marks[other], square
+    for ball in range(balls.number[0]):
+        if SIZE_RATIO * masses[ball] <= largest:
+            take(balls.centres, ball, balls.query)
+            other, square = nearest_member(balls, masses, np.float32(SIZE_RATIO * masses[ball]), threshold)
+            if square <= squares[homes[ball]]:
+                hosts[homes[ball]], squares[homes[ball]] = homes[balls.owners[other]], square
+    numbers, left = np.empty(len(sizes), np.int64), 0
     for component in range(len(sizes)):
-        home = component
-        while homes[home] != home:
-            home = homes[home]
-        if home != component:
-            rename(marks, component, home)
-    number = 0
+        numbers[component] = left
+        left += hosts[component] == component
+    joined = np.zeros(left, np.int64)
     for component in range(len(sizes)):
-        if homes[component] == component:
-            sizes[number] = rename(marks, component, number)
-            number += 1
-    return number
+        while hosts[hosts[component]] != hosts[component]:
+            hosts[component] = hosts[hosts[component]]
+        joined[numbers[hosts[component]]] += sizes[component]
+    for ball in range(balls.number[0]):
+        homes[ball] = numbers[hosts[homes[ball]]]
+    return joined
 
 
-@step
+@stage
 def find_parts(
-    space: Any, points: Singles, records: int, threshold: float, neck: float, closely: bool
-) -> tuple[Labels, Integers, Integers, Singles, float]:
-    """What `find_components` returns, and the distance that linked the records.
+    space: Any, balls: Cover, scratch: Scratch, records: int, threshold: float, neck: float, closely: bool
+) -> Integers:
+    """What `find_components` returns, at the distance that the cover has.
 
     The tighter distance costs several times more. It is used when asked for `closely`, and where there are
     several clusters. A large pane is spared it while the threshold finds as many as there were last time.
@@ -79,9 +81,9 @@ def find_parts(
     small = records <= SMALL_PANE
     distance = neck if small and (closely or space.parts > 1) else threshold
     while True:
-        marks, sizes, leaders, radii = find_components(points, records, distance)
+        sizes = find_components(balls, scratch, records, distance)
         if distance < threshold and len(sizes) > 1:
-            sizes = sizes[: _rejoin(points, marks, sizes, leaders, threshold)]
+            sizes = _rejoin(balls, sizes, threshold)
         clusters = 0
         for size in sizes:
             clusters += size >= BIRTH_SIZE
@@ -89,4 +91,4 @@ def find_parts(
             break
         distance = neck
     space.parts = clusters
-    return marks, sizes, leaders, radii, distance
+    return sizes

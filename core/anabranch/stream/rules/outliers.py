@@ -18,20 +18,20 @@ from anabranch.lanes import (
     total,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.stream.rules.compiling import leaf, routine, step
 from anabranch.stream.rules.correlation import DEVIATION, MEAN
+from anabranch.stream.rules.cover import Cover, nearest_member
 from anabranch.stream.rules.notes import APART, BREAKS, note
 from anabranch.stream.rules.points import (
-    ENDLESS,
     ZERO,
     Doubles,
     Integers,
     Labels,
     Singles,
-    nearest,
     present,
     take,
 )
+from anabranch.stream.rules.scratch import CULPRITS, MISSES, RESIDUALS, Scratch
 
 BREAK_DEVIATIONS, APART_DEVIATIONS = 5.0, 4.0
 """The second holds in a cluster that is not sizeable, or breakers that recur would hide as one."""
@@ -42,6 +42,8 @@ COMPANIONS = 16
 """A variable is predicted from at most this many others, so that a wide subspace costs no more a variable."""
 MOST_BREAKERS = 0.1
 """Where a larger share of the group breaks the pattern, there is no such pattern."""
+SUBSPACE_SCORE = 1.5
+"""Every subspace has a few records just past its threshold. Those under this score are not worth a note."""
 
 COUNT, RECORD, SCORE = range(3)
 """The columns of `blames`, which sums up the outliers by kind and by the variable most to blame: their
@@ -61,7 +63,8 @@ def note_blames(space: Any, blames: Doubles, notes: Doubles) -> None:
     for kind in range(2):
         for variable in range(blames.shape[1]):
             number, record = blames[kind, variable, COUNT], blames[kind, variable, RECORD]
-            if number:
+            slight = space.id and kind != BREAKS - APART and blames[kind, variable, SCORE] < SUBSPACE_SCORE
+            if number and not slight:
                 note(
                     space,
                     notes,
@@ -69,9 +72,10 @@ def note_blames(space: Any, blames: Doubles, notes: Doubles) -> None:
                 )
 
 
-@step
+@routine
 def score_outliers(
-    points: Singles,
+    balls: Cover,
+    ball_labels: Labels,
     labels: Labels,
     begin: int,
     known: Labels,
@@ -80,7 +84,7 @@ def score_outliers(
     blames: Doubles,
 ) -> int:
     """Scores and counts the records labelled -1 from `begin` on, and blames those not -1 in `known`."""
-    query = np.empty(points.shape[1], np.float32)
+    points, query = balls.points, balls.query
     number = 0
     for start in range(begin, len(labels), WIDTH):
         lonely = load(labels, start) == -1
@@ -89,7 +93,7 @@ def score_outliers(
             lonely &= lonely - 1
             number += 1
             take(points, record, query)
-            other, square = nearest(points, query, labels, ZERO, ENDLESS)
+            other, square = nearest_member(balls, ball_labels, ZERO, np.inf)
             if other < 0:
                 scores[record] = 1
                 continue
@@ -129,13 +133,19 @@ def _core_spread(residuals: Singles, records: int, limit: float) -> float:
 
 @step
 def measure_breaks(
-    points: Singles, records: int, columns: Integers, correlation: Singles, moments: Singles
+    points: Singles, records: int, columns: Integers, correlation: Singles, moments: Singles, scratch: Scratch
 ) -> tuple[Singles, Labels]:
     """For each record, the most standard deviations by which a variable misses what the others predict,
     and that variable."""
     length = len(points) * WIDTH
-    worst, culprits = np.zeros(length, np.float32), np.zeros(length, np.int32)
-    residuals, weights = np.empty(length, np.float32), np.empty(COMPANIONS, np.float32)
+    worst, residuals, culprits = (
+        scratch.singles[MISSES, :length],
+        scratch.singles[RESIDUALS, :length],
+        scratch.labels[CULPRITS],
+    )
+    for start in range(0, length, WIDTH):
+        store(worst, start, spread(ZERO))
+    weights = np.empty(COMPANIONS, np.float32)
     precision = np.zeros((COMPANIONS, WIDTH))
     parts = -(-len(columns) // min(COMPANIONS, records // 8))
     for part in range(parts):
@@ -156,11 +166,15 @@ def measure_breaks(
                 ratio = deviation / moments[column, DEVIATION] if moments[column, DEVIATION] > 0 else 0.0
                 weights[other] = precision[row, other] / precision[row, row] * ratio
                 offset -= weights[other] * moments[column, MEAN]
-            for block in range(len(points)):
-                lanes = spread(np.float32(offset))
+            for block in range(0, len(points), 2):
+                # Two blocks at a time, or each sum would wait for its own last term.
+                second = min(block + 1, len(points) - 1)
+                one = two = spread(np.float32(offset))
                 for other in range(size):
-                    lanes = multiply_add(load(points, (block, begin + other, 0)), weights[other], lanes)
-                store(residuals, block * WIDTH, lanes)
+                    one = multiply_add(load(points, (block, begin + other, 0)), weights[other], one)
+                    two = multiply_add(load(points, (second, begin + other, 0)), weights[other], two)
+                store(residuals, block * WIDTH, one)
+                store(residuals, second * WIDTH, two)
             usual = _core_spread(residuals, records, 2.5 * deviation / math.sqrt(precision[row, row]))
             usual = max(_core_spread(residuals, records, 2.5 * usual), LEAST_DEVIATION)
             for start in range(0, length, WIDTH):
@@ -175,34 +189,34 @@ def flag_breakers(
     worst: Singles,
     culprits: Labels,
     records: int,
-    marks: Labels,
+    balls: Cover,
     sizes: Integers,
     labels: Labels,
     known: Labels,
     scores: Singles,
     blames: Doubles,
-) -> Labels:
-    """Makes outliers of the clustered records that break the pattern, and returns their indices."""
-    number = 0
-    breakers, broken = np.empty(records, np.int32), np.zeros(len(sizes), np.int64)
+    breakers: Labels,
+) -> int:
+    """Makes outliers of the clustered records that break the pattern. Lists them, and says how many."""
+    number, broken, owners, homes = 0, np.zeros(len(sizes), np.int64), balls.owners, balls.homes
     for block in range(len(worst) // WIDTH):
         far = (load(worst, block * WIDTH) > APART_DEVIATIONS) & present(records, block)
         while far:
             record = block * WIDTH + first(far)
             far &= far - 1
-            if worst[record] > BREAK_DEVIATIONS or sizes[marks[record]] <= SIZEABLE * records:
+            if worst[record] > BREAK_DEVIATIONS or sizes[homes[owners[record]]] <= SIZEABLE * records:
                 breakers[number] = record
-                broken[marks[record]] += 1
+                broken[homes[owners[record]]] += 1
                 number += 1
     flagged = 0
     for record in breakers[: number if number <= MOST_BREAKERS * records else 0]:
-        size = sizes[marks[record]]
+        size = sizes[homes[owners[record]]]
         # A sizeable cluster that lies off the pattern as a whole is a cluster, not a set of accidents.
-        if labels[record] < 0 or (2 * broken[marks[record]] > size and size > SIZEABLE * records):
+        if labels[record] < 0 or (2 * broken[homes[owners[record]]] > size and size > SIZEABLE * records):
             continue
         breakers[flagged] = record
         flagged += 1
         labels[record], scores[record] = -1, max(worst[record] / BREAK_DEVIATIONS, 1.0)
         if known[record] != -1:
             _blame(blames, BREAKS, np.int64(culprits[record]), np.int64(record), scores[record])
-    return breakers[:flagged].copy()
+    return flagged

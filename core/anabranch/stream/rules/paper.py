@@ -4,13 +4,13 @@ import numpy as np
 
 from anabranch.lanes import WIDTH, least, spread, store
 from anabranch.stream.rules.compiling import step
-from anabranch.stream.rules.memory import find_medoid, list_members, scale_if_near
+from anabranch.stream.rules.cover import Cover, mark_records
+from anabranch.stream.rules.memory import find_centre, list_members, nearest_of, scale_if_near
 from anabranch.stream.rules.points import (
     ENDLESS,
     Doubles,
     Integers,
     Labels,
-    Singles,
     squared_distances,
     take,
 )
@@ -22,16 +22,15 @@ def tie_by_medoids(
     slots: int,
     scale: Doubles,
     columns: Integers,
-    points: Singles,
+    balls: Cover,
     marks: Labels,
     sizes: Integers,
-    threshold: float,
 ) -> Labels:
     """What `memory.land` returns, with one vote for each tie. Every lane of `memory` holds the medoid."""
-    width = len(columns)
+    width, points, query = len(columns), balls.points, balls.query
+    mark_records(balls, balls.homes, marks)
     landings, ties = np.empty((slots, WIDTH), np.int32), np.zeros(slots, np.int64)
-    remembered, query = np.empty((slots, width, WIDTH), np.float32), np.empty(width, np.float32)
-    blocks, masks = np.empty(len(points), np.int64), np.empty(len(points), np.int64)
+    remembered, entries = np.empty((slots, width, WIDTH), np.float32), np.empty(len(points), np.int64)
     for slot in range(slots):
         store(landings, (slot, 0), spread(np.float32(-1)))
         scale_if_near(
@@ -40,9 +39,10 @@ def tie_by_medoids(
     for component in range(len(sizes)):
         if sizes[component] < 2:
             continue
-        number, size = list_members(marks, component, blocks, masks)
-        take(points, find_medoid(points, marks, component, blocks, masks, number, size, query), query)
-        best, best_square = -1, threshold * threshold
+        number, size = list_members(marks, component, entries)
+        find_centre(points, entries[:number], size, query)
+        take(points, nearest_of(points, entries[:number], query, balls.sweep), query)
+        best, best_square = -1, balls.distance[0] ** 2
         for slot in range(slots):
             square = least(squared_distances(remembered, slot, query))
             if square <= best_square and ties[slot] < WIDTH:

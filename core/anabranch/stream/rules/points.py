@@ -31,17 +31,33 @@ def present(records: int, block: int) -> int:
 
 
 @leaf
+def lowest(entry: int) -> int:
+    """The first point of an entry, as `sweeping` has them."""
+    return (entry >> WIDTH) * WIDTH + first(entry)
+
+
+@leaf
 def take(points: Singles, record: int, query: Singles) -> None:
     for variable in range(points.shape[1]):
         query[variable] = points[record >> 5, variable, record & 31]
 
 
 @leaf
+def put(points: Singles, record: int, target: Singles, at: int) -> None:
+    for variable in range(points.shape[1]):
+        target[at >> 5, variable, at & 31] = points[record >> 5, variable, record & 31]
+
+
+@leaf
+def add_square(squares: Singles, gap: Singles) -> Singles:
+    return multiply_add(gap, gap, squares)
+
+
+@leaf
 def squared_distances(points: Singles, block: int, query: Singles) -> Singles:
     squares = spread(ZERO)
     for variable in range(points.shape[1]):
-        gap = load(points, (block, variable, 0)) - query[variable]
-        squares = multiply_add(gap, gap, squares)
+        squares = add_square(squares, load(points, (block, variable, 0)) - query[variable])
     return squares
 
 
@@ -56,10 +72,15 @@ def nearest(points: Singles, query: Singles, marks: Labels, low: float, high: fl
             squares = squared_distances(points, block, query)
             closer = eligible & (squares < best)
             best, best_block = where(closer, squares, best), where(closer, block, best_block)
+    return earliest_nearest(best, best_block)
+
+
+@leaf
+def earliest_nearest(best: Singles, best_block: Singles) -> tuple[int, float]:
+    """The nearest of each lane's nearest records. Ties go to the earliest, so that lanes do not show."""
     square = least(best)
     if square == ENDLESS:
         return -1, square
-    # The earliest of equally near records, so that the lanes do not show in the result.
     blocks = where(best == square, best_block, ENDLESS)
     return int(least(blocks)) * WIDTH + first(blocks == least(blocks)), square
 

@@ -6,7 +6,7 @@
 import numpy as np
 
 from anabranch.lanes import WIDTH, count, first, load, spread, store
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.stream.rules.compiling import leaf, routine
 from anabranch.stream.rules.points import Doubles, Integers, draw
 
 
@@ -22,7 +22,8 @@ def rank_among(few: Doubles, number: int, rank: int) -> float:
 
 @leaf
 def gather_between(values: Doubles, low: float, high: float, few: Doubles, spare: Integers) -> int:
-    """Counts the values strictly between the bounds and, if they fit, puts them in `few`.
+    """Counts the values strictly between the bounds and, if they fit, puts them in `few`, with NaN
+    to the end of their block.
 
     `spare` is scratch for one more than the blocks. Neither loop branches on the data, for speed.
     """
@@ -33,9 +34,9 @@ def gather_between(values: Doubles, low: float, high: float, few: Doubles, spare
         spare[blocks] = start << WIDTH | inside
         blocks += inside != 0
         number += count(inside)
-    store(few, 0, spread(np.nan))
+    store(few, min(number // WIDTH * WIDTH, len(few) - WIDTH), spread(np.nan))
     at = 0
-    for found in range(number if number <= WIDTH else 0):
+    for found in range(number if number <= len(few) else 0):
         entry = spare[at]
         few[found] = values[(entry >> WIDTH) + first(entry)]
         spare[at] = entry = entry & (entry - 1)
@@ -56,7 +57,7 @@ def _any_between(values: Doubles, low: float, high: float, turn: int) -> float:
         block = block + 1 if block + 1 < blocks else 0
 
 
-@step
+@routine
 def select(
     values: Doubles, size: int, rank: int, slack: int, guess: float, gap: float, few: Doubles, spare: Integers
 ) -> tuple[float, int]:

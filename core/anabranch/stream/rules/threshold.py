@@ -10,7 +10,6 @@ from anabranch.lanes import (
     count,
     larger,
     load,
-    multiply_add,
     smaller,
     spread,
     square_root,
@@ -18,7 +17,7 @@ from anabranch.lanes import (
     total,
 )
 from anabranch.stream.rules.compiling import leaf, step
-from anabranch.stream.rules.points import ENDLESS, ZERO, Singles, draw, squared_distances, take
+from anabranch.stream.rules.points import ENDLESS, ZERO, Singles, add_square, draw, squared_distances, take
 
 FACTOR, NECK_FACTOR = 2.0, 1.25
 """Times the spacing: the threshold, and the tighter distance that parts touching clusters."""
@@ -35,6 +34,8 @@ KEPT = 100
 FIRST_SAMPLES, FIRST_MEASUREMENTS = 4, 8
 STEADY_SHARE, STEADY_GROUPS = 0.25, 8
 """Spacing is costly to measure. While it stays this close to its level, it is measured this seldom."""
+CALM_GROUPS, CALM_OUTLIERS = 32, 0.01
+"""Subspaces are many, so the wait doubles up to this in one that has no lineage and few outliers."""
 FLOODS_PER_KEPT = 10
 """A flood of near copies says little about the records that will follow it, so few floods count."""
 FIELDS = [
@@ -63,6 +64,18 @@ def ranked(values: Singles, number: int, rank: int) -> np.float32:
     return answer
 
 
+@leaf
+def _insert(least: Any, squares: Singles) -> Any:
+    """Keeps each lane's five least, in order. The first is a sampled record's distance to itself."""
+    return (
+        smaller(least[0], squares),
+        smaller(least[1], larger(least[0], squares)),
+        smaller(least[2], larger(least[1], squares)),
+        smaller(least[3], larger(least[2], squares)),
+        smaller(least[4], larger(least[3], squares)),
+    )
+
+
 @step
 def measure_spacing(points: Singles, records: int, size: int, seed: int) -> tuple[float, float]:
     """The 90th percentile of `size` sampled records' distances to their 4th neighbour, and the power of the
@@ -75,17 +88,23 @@ def measure_spacing(points: Singles, records: int, size: int, seed: int) -> tupl
             record = ((half + lane) * records + draw(seed, half + lane, records)) // size
             for variable in range(width):
                 sample[variable, lane] = points[record >> 5, variable, record & 31]
-        itself = one = two = three = four = spread(ENDLESS)
-        for record in range(records):
-            squares = spread(ZERO)
+        least = spread(ENDLESS), spread(ENDLESS), spread(ENDLESS), spread(ENDLESS), spread(ENDLESS)
+        # Four records at a time, or each sum would wait for its own last term. Padding is too far to count.
+        for record in range(0, records, 4):
+            block, lane = np.uint64(record >> 5), record & 28
+            a = b = c = d = spread(ZERO)
             for variable in range(width):
-                gap = load(sample, (variable, 0)) - points[record >> 5, variable, record & 31]
-                squares = multiply_add(gap, gap, squares)
-            four = smaller(four, larger(three, squares))
-            three = smaller(three, larger(two, squares))
-            two = smaller(two, larger(one, squares))
-            one = smaller(one, larger(itself, squares))
-            itself = smaller(itself, squares)
+                lanes = load(sample, (variable, 0))
+                a, b = (
+                    add_square(a, lanes - points[block, variable, lane]),
+                    add_square(b, lanes - points[block, variable, lane + 1]),
+                )
+                c, d = (
+                    add_square(c, lanes - points[block, variable, lane + 2]),
+                    add_square(d, lanes - points[block, variable, lane + 3]),
+                )
+            least = _insert(_insert(_insert(_insert(least, a), b), c), d)
+        one, four = least[1], least[4]
         store(fourths, half, square_root(four))
         near_sum += total(square_root(one))
         far_sum += total(square_root(four))
@@ -114,7 +133,7 @@ def learn_thresholds(
     floor = FLOOR * math.sqrt(variables)
     due = space.age >= space.measure_at
     if due:
-        space.measured_at = space.age
+        waited, space.measured_at = space.age - space.measured_at, space.age
         # One sample is too rough to start from, since the ids given to the first group last.
         spacing, power = measure_spacing(
             points, records, SAMPLE * (1 if space.measured else FIRST_SAMPLES), seed
@@ -130,7 +149,8 @@ def learn_thresholds(
             abs(spacing - space.spacing) <= STEADY_SHARE * space.spacing
             and space.measured >= FIRST_MEASUREMENTS
         )
-        space.measure_at = space.age + (STEADY_GROUPS if steady or FACTOR * spacing < floor else 1)
+        wait = min(max(2 * waited, STEADY_GROUPS), CALM_GROUPS if space.id else STEADY_GROUPS)
+        space.measure_at = space.age + (wait if steady or FACTOR * spacing < floor else 1)
     if due or records != space.spacing_for:
         number = min(space.measured, KEPT)
         spacings = np.empty(KEPT, np.float32)
@@ -148,3 +168,8 @@ def learn_thresholds(
     edge = min(thinning * space.spacing, EDGE_GAP * math.sqrt(variables))
     wide, tight = (FACTOR, NECK_FACTOR) if space.crowd >= NECK_CROWD else (THIN_FACTOR, FACTOR)
     return scale * max(wide * space.spacing, edge, floor), scale * max(tight * space.spacing, floor)
+
+
+@leaf
+def end_calm(space: Any) -> None:
+    space.measure_at = min(space.measure_at, space.measured_at + STEADY_GROUPS)

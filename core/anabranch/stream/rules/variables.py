@@ -18,8 +18,8 @@ from anabranch.lanes import (
     store,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, step
-from anabranch.stream.rules.points import Doubles, Integers
+from anabranch.stream.rules.compiling import leaf, routine, step
+from anabranch.stream.rules.points import Doubles, Integers, widen
 from anabranch.stream.rules.quantiles import gather_between, rank_among, select
 
 RECENT = 100
@@ -64,24 +64,39 @@ def envelope(lows: Doubles, highs: Doubles, widest: float) -> tuple[float, float
     return least(lowest), greatest(highest)
 
 
-@leaf
-def _tail(column: Doubles, size: int, depth: int, top: bool, few: Doubles, spare: Integers) -> float:
-    """The value `depth` ranks from one end. `few` holds each lane's extreme at that end: at least `depth`
-    values lie beyond the extreme of that rank, and seldom many more."""
-    lane = min(depth, WIDTH - 1)
-    bound = rank_among(few, WIDTH, WIDTH - 1 - lane if top else lane)
-    if depth < WIDTH and abs(bound) < HUGE:
-        number = gather_between(column, bound if top else -np.inf, np.inf if top else bound, few, spare)
-        if number <= depth:
+@routine
+def _tail(column: Doubles, size: int, top: bool, few: Doubles, many: Doubles, spare: Integers) -> float:
+    """The value a hundredth of the way from one end. It is sought among those beyond a bound.
+
+    `few` holds each lane's extreme at that end: in a short column, at least as many values as are needed
+    lie beyond the extreme of that rank, and seldom many more. A long column takes its bound from a sample.
+    """
+    depth, beyond = size // 100, few
+    if depth < WIDTH // 2:
+        bound = rank_among(few, np.int64(WIDTH), WIDTH - 1 - depth if top else depth)
+    else:
+        for lane in range(WIDTH):
+            few[lane] = -np.inf if top else np.inf
+        for turn in range(WIDTH * WIDTH):
+            value, lane = column[turn * len(column) // WIDTH**2], turn % WIDTH
+            few[lane] = value if (value > few[lane] if top else value < few[lane]) else few[lane]
+        bound, beyond = rank_among(few, np.int64(WIDTH), np.int64(WIDTH // 2)), many
+    values, guess = column, bound if abs(bound) < HUGE else 0.0
+    if abs(bound) < HUGE:
+        number = gather_between(column, bound if top else -np.inf, np.inf if top else bound, beyond, spare)
+        if number <= depth < WIDTH // 2:
             return bound
-        if number <= WIDTH:
-            return rank_among(few, number, number - 1 - depth if top else depth)
-    guess = bound if abs(bound) < HUGE else 0.0
-    return select(column, size, size - 1 - depth if top else depth, np.int64(0), guess, 0.0, few, spare)[0]
+        if depth < number <= WIDTH:
+            return rank_among(beyond, number, number - 1 - depth if top else depth)
+        if depth < number <= len(beyond):
+            values, size = beyond[: (number + WIDTH - 1) // WIDTH * WIDTH], number
+    return select(values, size, size - 1 - depth if top else depth, np.int64(0), guess, 0.0, few, spare)[0]
 
 
 @step
-def survey(values: Doubles, variable: Any, column: Doubles, few: Doubles, spare: Integers) -> int:
+def survey(
+    values: Doubles, variable: Any, column: Doubles, few: Doubles, many: Doubles, spare: Integers
+) -> int:
     """Sets the variable's quantiles and activity from one group, and returns how many values are not gaps.
 
     The median is right to within a percentile, which is about its own sampling error. `column` gets the
@@ -92,7 +107,7 @@ def survey(values: Doubles, variable: Any, column: Doubles, few: Doubles, spare:
     for index in range(whole, length):
         column[index] = values[index] if index < records else np.nan
     lowest, highest = spread(np.inf), spread(-np.inf)
-    size = 0
+    size = widen(0)
     for start in range(0, length, WIDTH):
         lanes = load(values, start) if start < whole else load(column, start)
         finite = magnitude(lanes) < HUGE
@@ -108,13 +123,12 @@ def survey(values: Doubles, variable: Any, column: Doubles, few: Doubles, spare:
         variable.low = variable.median = variable.high = variable.minimum
         return size
 
-    tail = size // 100
     store(few, 0, lowest)
-    variable.low = _tail(column, size, tail, np.bool_(False), few, spare)
+    variable.low = _tail(column, size, np.bool_(False), few, many, spare)
     store(few, 0, highest)
-    variable.high = _tail(column, size, tail, np.bool_(True), few, spare)
+    variable.high = _tail(column, size, np.bool_(True), few, many, spare)
     guess = variable.median if variable.low <= variable.median <= variable.high else variable.low
     gap = (variable.high - variable.low) / (2 * size)
-    variable.median, same = select(column, size, (size - 1) // 2, tail, guess, gap, few, spare)
+    variable.median, same = select(column, size, (size - 1) // 2, size // 100, guess, gap, few, spare)
     variable.activity = 1 - same / size
     return size
