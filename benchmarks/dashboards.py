@@ -31,15 +31,17 @@ def watched_service(*options):
         yield service, client, browser
 
 
-def seconds_to_open(browser, url):
-    """From the request, with an empty cache, until the river and the window under it are painted."""
+RIVER = 'document.querySelector(".legend li") && document.querySelector("[data-slot=window] h2")'
+GRAPHS = 'document.querySelector("[data-slot=graphs] h2")'
+
+
+def seconds_to_open(browser, url, shown=RIVER):
+    """From the request, with an empty cache, until what `shown` looks for is there and all is painted."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         page = context.new_page()
         page.goto(url)
         page.wait_for_function(
-            """document.querySelector(".legend li") && document.querySelector("[data-slot=window] h2")
-            && Bokeh.index.roots.every((view) => view.has_finished())""",
-            timeout=120_000,
+            f"{shown} && Bokeh.index.roots.every((view) => view.has_finished())", timeout=120_000
         )
         return (
             page.evaluate("new Promise((done) => requestAnimationFrame(() => done(performance.now())))") / 1e3

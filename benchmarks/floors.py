@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from anabranch import SubspaceStream
+from anabranch.stream.explain import neighbourhood_graph
 from benchmarks import data
 from benchmarks.harness import best_seconds
 
@@ -86,6 +87,10 @@ def stored_in(client, shape: Shape, send: Callable[[str], object], repeats: int 
         assert client.status(stream)["records"] == len(shape.values)
         client.delete(stream)
     return min(times)
+
+
+def graph_of(group, space):
+    return neighbourhood_graph(group.points(space), space.labels, space.threshold)
 
 
 def as_csv(table: pa.Table) -> bytes:

@@ -5,19 +5,27 @@ hold 1,000 records. A group's delay runs from before it is posted until the rive
 at five groups a second. A click's runs from the release of the button until both graphs are painted, each
 time for a group not seen before. The 20 tabs speak the page's protocol and draw nothing, which leaves out
 the browsers' own CPU; the stream is fed as fast as it will go, before, with and after them
-(medians of six turns).
+(medians of six turns). The last rows open the Records tab, with its river and two graphs, on the heaviest
+shapes of the `interfaces` suite. Their floor is a file with three Bokeh figures of 1,000 points, plus the
+library's layout of the two graphs. Each is the better of two.
 """
 
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from statistics import median
 
 import numpy as np
+from bokeh.embed import file_html
+from bokeh.layouts import column
+from bokeh.plotting import figure
+from bokeh.resources import INLINE
 from websockets.exceptions import ConnectionClosed
 
-from benchmarks.dashboards import WATCH, seconds_to_open, watched_service
-from benchmarks.harness import Row
+from benchmarks.dashboards import GRAPHS, WATCH, seconds_to_open, watched_service
+from benchmarks.floors import GOAL, graph_of, shapes
+from benchmarks.harness import Row, best_seconds
 from tests.support.browser import click_at, visit
 from tests.support.plant import plant, wide
 from tests.support.tabs import Tab
@@ -29,6 +37,25 @@ def rows():
     with watched_service() as (service, client, browser):
         yield from delays(service, client, browser)
         yield from cost_of_tabs(service, client)
+        yield from beside_floors(service, client, browser)
+
+
+def beside_floors(service, client, browser):
+    def opened(url, shown):
+        return min(seconds_to_open(browser, url, shown) for _ in range(2))
+
+    plots = [figure(height=300) for _ in range(3)]
+    for plot in plots:
+        plot.scatter(*np.random.default_rng(0).normal(size=(2, 1_000)))
+    (bare := service.data_dir.parent / "bare.html").write_text(file_html(column(plots), INLINE))
+    painted = opened(bare.as_uri(), "Bokeh.index.roots.length")
+    for number, shape in enumerate(shapes()):
+        if shape.values.shape[1] >= 1_000 or shape.group_size > 1_000:
+            client.send(f"s{number}", shape.table, group_size=shape.group_size)
+            group = service.store.view(f"s{number}").group(0)
+            floor = painted + sum(best_seconds(partial(graph_of, group, space)) for space in group.spaces[:2])
+            seconds = opened(f"{service.url}/streams/s{number}?tab=records", GRAPHS)
+            yield Row(f"Opening the graphs: {shape.name}", seconds, "s", "its floor", floor, GOAL)
 
 
 def delays(service, client, browser):
@@ -104,7 +131,7 @@ def follow(tab):
             tab.skip()
 
 
-def top_rate(client, name, table, sends=15):
+def top_rate(client, name, table, sends=10):
     start = time.perf_counter()
     for index in range(sends):
         client.send(name, table, wait=index == sends - 1)

@@ -5,7 +5,8 @@ time into a new service with a disk budget of 1 GB. Subspaces change after every
 waits for the processor after each million.
 Resident memory is averaged over the last tenth of the records, and set against the tenth that ends half way.
 Each of the 200 streams reaches only 250 groups, so its rivers, events and findings are still filling towards
-their bounds. Other work shared the machine, so the rates by the wall clock are lower than a quiet one gives.
+their bounds, which the suite `long_bounds` reaches.
+Other work shared the machine, so the rates by the wall clock are lower than a quiet one gives.
 """
 
 import tempfile

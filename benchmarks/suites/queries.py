@@ -24,7 +24,7 @@ from anabranch.stream.engine import warm_up
 from anabranch.stream.results import OUTLIER
 from anabranch_connectors.client import Client
 from benchmarks.bare_server import bare_server
-from benchmarks.floors import GOAL, shapes
+from benchmarks.floors import GOAL, graph_of, shapes
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, whole_process
 from tests.support.service import ANABRANCH, Service
@@ -85,8 +85,7 @@ def written(write, table):
 
 def graph(view, _answer):
     group = view.group(0)
-    full = group.spaces[0]
-    return lambda: explain.neighbourhood_graph(group.points(full), full.labels, full.threshold)
+    return partial(graph_of, group, group.spaces[0])
 
 
 def blame(view, answer):

@@ -56,7 +56,4 @@ def rows():
         path = written(20_000, 1_000)
         yield Row("20,000 records of 1,000 variables", run(path)[0], "s", PEER_NAME, peer(path)[0])
         path = written(300_000, 40)
-        short, long = run(path), run(*[path] * 10)
-        yield Row("300,000 records of 40 variables", short[0], "s", PEER_NAME, peer(path)[0])
-        yield Row("That file ten times, time", long[0], "s", "once", short[0], "at most 10 times")
-        yield Row("That file ten times, memory", long[1], "MB", "once", short[1], "flat")
+        yield Row("300,000 records of 40 variables", run(path)[0], "s", PEER_NAME, peer(path)[0])

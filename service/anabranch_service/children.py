@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -28,9 +28,13 @@ class Child(NamedTuple):
     wanted: Callable[[Settings], bool] = lambda settings: True
     delay: float = 0.0
     restless: bool = False
+    environment: Mapping[str, str] = {}
 
 
-WEB = Child("web", "anabranch_service.web:main", restless=True)
+# glibc would hand each body's buffers back to the system, and fault them in again for the next.
+_KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
+
+WEB = Child("web", "anabranch_service.web:main", restless=True, environment=_KEEP_BUFFERS)
 
 WORKERS = [
     Child("jobs", "anabranch_service.jobs.worker:main"),

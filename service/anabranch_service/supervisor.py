@@ -137,7 +137,7 @@ def _stop_signals() -> threading.Event:
 
 def _child(child: Child, settings: Settings, descriptor: int | None) -> _Process:
     command = [sys.executable, "-P", "-m", "anabranch_service.children", child.target, child.name]
-    environment = {SETTINGS_VARIABLE: settings.model_dump_json()}
+    environment = {SETTINGS_VARIABLE: settings.model_dump_json(), **child.environment}
     process = _Process(
         child.name, command, environment, due=time.monotonic() + child.delay, restless=child.restless
     )
