@@ -1,5 +1,6 @@
 """The stream engine as a scikit-learn clusterer."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from anabranch.errors import InputError
 from anabranch.stream.engine import SubspaceStream
+from anabranch.stream.groups import as_columns
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, MIN_GROUP_SIZE, check_group_teaches, group_size_for
 
 GROUP_OF_TINY_BATCHES = 100
@@ -17,7 +20,7 @@ GROUP_OF_TINY_BATCHES = 100
 class NNGStream(ClusterMixin, BaseEstimator):
     """NNG-Stream: clusters of any shape with lasting ids, learnt from the rows in their order.
 
-    Outliers get the label -1. No scaling is needed, and NaN is a gap.
+    Outliers get the label -1. No scaling is needed, and NaN and infinity are gaps.
 
     Parameters
     ----------
@@ -95,7 +98,13 @@ class NNGStream(ClusterMixin, BaseEstimator):
         return self.stream_.predict(self._validated(X, reset=False), self._variables).labels
 
     def _validated(self, X: Any, reset: bool) -> NDArray[np.float64]:
-        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+        # scikit-learn's checks take as long as the method, so they are for input that is unlike the first.
+        if not reset:
+            with suppress(InputError):
+                values, names = as_columns(X)
+                if names == self._variables and values.size and values.T.shape == getattr(X, "shape", None):
+                    return values.T
+        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
 
     def _start(self, usual_size: int) -> None:
         settings = self.get_params()

@@ -45,3 +45,14 @@ def test_it_ends_a_pipeline_and_keeps_the_names_of_columns():
     frame = pd.DataFrame(X, columns=list("abcd"))
     assert adjusted_rand_score(TRUTH, pipeline.fit(frame).predict(frame)) > 0.98
     assert pipeline[-1].stream_.variables == ("pca0", "pca1")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda frame: frame.assign(e="text"), lambda frame: frame[list("bacd")], lambda frame: frame[:0]],
+)
+def test_a_later_batch_is_held_to_the_shape_of_the_first(spoil):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = NNGStream().partial_fit(frame)
+    with pytest.raises(ValueError, match=r"feature names|0 sample"):
+        model.partial_fit(spoil(frame))

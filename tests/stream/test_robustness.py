@@ -2,6 +2,7 @@
 
 import doctest
 import itertools
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.metrics import adjusted_rand_score
 from anabranch import InputError, SubspaceStream
 from anabranch.stream import engine
 from anabranch.stream.explain import blame, neighbourhood_graph, scaled
+from anabranch.stream.results import ProfileRow
 from anabranch.stream.scores import LabelScores, agreement
 from anabranch.stream.synthetic import planted_changes
 from tests.stream.streams import CORNERS, RECORDS, SQUARE, all_labels, blobs, blocks, run
@@ -86,6 +88,21 @@ def test_frames_give_the_arrays_result_with_names(random, convert):
 
 
 @pytest.mark.parametrize(
+    "convert", [lambda table: table, pl.from_arrow, lambda table: table.to_pandas(types_mapper=pd.ArrowDtype)]
+)
+def test_every_kind_of_number_is_a_variable_and_any_may_be_picked(convert):
+    kinds = {"flag": pa.bool_(), "small": pa.int8(), "large": pa.uint64(), "single": pa.float32()}
+    columns = {name: pa.array([0, 1, None] * 20).cast(kind) for name, kind in kinds.items()}
+    columns["price"] = columns["small"].cast(pa.decimal128(9, 2))
+    times = {"at": pa.array(range(60), pa.timestamp("ms")), "took": pa.array(range(60), pa.duration("ms"))}
+    frame = convert(pa.table(times | columns))
+    result = SubspaceStream().update(frame)
+    assert (result.variables, result.gaps) == (tuple(columns), 20 * len(columns))
+    assert result.profile[ProfileRow.HIGH].tolist() == [1] * len(columns)
+    assert SubspaceStream().update(frame, ["single", "flag"]).variables == ("single", "flag")
+
+
+@pytest.mark.parametrize(
     ("group", "message"),
     [
         (np.zeros((0, 3)), "0 records"),
@@ -94,7 +111,9 @@ def test_frames_give_the_arrays_result_with_names(random, convert):
         (np.full((50, 2), "x"), "real numbers"),
         (np.zeros((50, 2), complex), "real numbers"),
         (pd.DataFrame({"a": ["x"] * 50}), "0 numeric columns"),
-        (pd.DataFrame(np.zeros((50, 2)), columns=["a", "a"]), "'a'"),
+        (pd.DataFrame(np.zeros((50, 2)), columns=["a", "a"]), '2 columns are named "a"'),
+        (pa.table([np.zeros(50)] * 2, names=["a", "a"]), '2 columns are named "a"'),
+        (SimpleNamespace(columns=[]), "is a SimpleNamespace"),
     ],
 )
 def test_a_bad_group_is_refused_with_its_cause_and_leaves_no_trace(group, message):

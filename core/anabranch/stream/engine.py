@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from anabranch.errors import InputError
 from anabranch.stream import display, panes, snapshot
 from anabranch.stream.findings import FindingQueue
-from anabranch.stream.groups import as_columns, check_size
+from anabranch.stream.groups import as_columns, check_size, realign
 from anabranch.stream.layout import Layout, compare, opening, strongest_links
 from anabranch.stream.model import Model
 from anabranch.stream.prediction import Predictor
@@ -114,7 +114,7 @@ class SubspaceStream:
             return Prediction(
                 np.full(values.shape[1], OUTLIER, np.int32), np.zeros(values.shape[1], np.float32)
             )
-        return self._model.predictor(0).many(self._model.match(values, names).T)
+        return self._model.predictor(0).many(realign(values, names, self._model.names))
 
     def predictor(self) -> Predictor | None:
         """What `predict` uses, for callers with one record at a time. It is good until the next update."""
@@ -335,10 +335,7 @@ class SubspaceStream:
         assert self._window is not None
         if model.groups:
             results = model.label(values, names)
-            column = {name: index for index, name in enumerate(model.names)}
-            profile = np.c_[model.profile, np.full(ProfileRow.COUNT, np.nan)][
-                :, [column.get(name, -1) for name in names]
-            ]
+            profile = realign(model.profile.T, model.names, names).T
         else:
             labels, scores = self.predict(values.T)
             none = np.zeros((0, 3), np.int32)

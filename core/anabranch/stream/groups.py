@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
+from anabranch.stream.frames import numeric_columns
 from anabranch.stream.results import Variable
 from anabranch.stream.rules.intake import transpose
 from anabranch.stream.settings import MAX_GROUP_SIZE, MAX_GROUP_VALUES, MAX_VARIABLES
@@ -39,6 +40,17 @@ def check_names(names: tuple[Variable, ...]) -> None:
     if len(set(names)) < len(names):
         name, times = Counter(names).most_common(1)[0]
         raise InputError(f'{times} columns are named "{name}". Give each variable a name of its own.')
+
+
+def realign(
+    values: NDArray[np.float64], names: tuple[Variable, ...], wanted: tuple[Variable, ...]
+) -> NDArray[np.float64]:
+    """The rows of the `wanted` variables, with gaps for those that `names` lacks."""
+    if names == wanted:
+        return values
+    check_names(names)
+    rows = {name: index for index, name in enumerate(names)}
+    return np.vstack([values, np.full(values.shape[1], np.nan)])[[rows.get(name, -1) for name in wanted]]
 
 
 def check_size(variables: int, records: int) -> None:
@@ -73,21 +85,10 @@ def _from_array(group: Any) -> NDArray[np.float64]:
 def _from_frame(
     group: Any, wanted: Sequence[Variable] | None
 ) -> tuple[NDArray[np.float64], tuple[Variable, ...]]:
-    import narwhals as nw
-
-    if type(group).__name__ == "RecordBatch":
-        import pyarrow as pa
-
-        group = pa.Table.from_batches([group])
-    try:
-        frame = nw.from_native(group, eager_only=True)
-    except (TypeError, nw.exceptions.DuplicateError) as error:
-        raise InputError(f"The group cannot be read as a table: {error}") from error
-    numeric = [name for name, kind in frame.schema.items() if kind.is_numeric() or kind == nw.Boolean]
+    numeric, read = numeric_columns(group)
+    check_names(tuple(numeric))
     names = numeric if wanted is None else list(wanted)
     if missing := set(names) - set(numeric):
         raise InputError(f"The group has no numeric column named {', '.join(map(str, missing))}.")
-    values = np.empty((len(names), len(frame)))
-    for row, name in zip(values, names, strict=True):
-        row[:] = frame.get_column(name).cast(nw.Float64).to_numpy()
+    values = _from_array(read(names)) if names else np.empty((0, 0))
     return values, tuple(name if isinstance(name, str | int) else str(name) for name in names)

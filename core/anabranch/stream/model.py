@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.lanes import WIDTH, aligned
-from anabranch.stream.groups import check_names
+from anabranch.stream.groups import check_names, realign
 from anabranch.stream.layout import Layout
 from anabranch.stream.panes import MOST_CONTEXT, context_for
 from anabranch.stream.prediction import Predictor
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult, Variable
 from anabranch.stream.rules import windows
 from anabranch.stream.rules.all_spaces import cluster_spaces, enlist
-from anabranch.stream.rules.clustering import SETTINGS
+from anabranch.stream.rules.clustering import SETTINGS, Output
 from anabranch.stream.rules.intake import take_in
 from anabranch.stream.rules.points import blocks_for
 from anabranch.stream.rules.scale import BOTTOM, TOP, scale_records
@@ -186,44 +186,45 @@ class Model:
         shape = len(self.spaces), len(self.points) * WIDTH
         labels, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         given = self._options, values, self.scale, self.points, work.correlation, work.moments, work.scratch
-        results: list[SpaceResult] = []
-        notes = []
-        shown_labels, shown_scores = labels[:, context:records], scores[:, context:records]
-        while (row := len(results)) < len(self.spaces):
-            found = cluster_spaces(self._kept(), row, *given, labels, scores, work.output)
-            if not found:
-                self.spaces[row].grow()
-                self._listed = None
-                continue
-            tables, breakers, noted = work.output
-            tables, breakers = tables[: found[-1][0]].copy(), breakers[: found[-1][1]].copy()
-            begins = 0, 0, 0
-            for row, (*ends, outliers, threshold) in enumerate(found, len(results)):
-                space = self.spaces[row]
-                result = SpaceResult(
-                    space.id,
-                    space.variables if row else self.used,
-                    threshold,
-                    shown_labels[row],
-                    shown_scores[row],
-                    tables[begins[0] : ends[0]],
-                    outliers,
-                    breakers[begins[1] : ends[1]],
-                )
-                results.append(result)
-                if ends[2] > begins[2]:
-                    notes.append(Notes(space, result, context, noted[begins[2] : ends[2]].tolist()))
-                begins = ends
+        own_labels, own_scores = labels[:, context:records], scores[:, context:records]
+        results, notes = [], []
+        found = self._spaces_clustered(*given, labels, scores, output=work.output)
+        for row, (space, (table, breakers, noted, outliers, threshold)) in enumerate(found):
+            variables, own = space.variables if row else self.used, (own_labels[row], own_scores[row])
+            results.append(SpaceResult(space.id, variables, threshold, *own, table, outliers, breakers))
+            if noted:
+                notes.append(Notes(space, results[-1], context, noted))
         self.labels = labels[:, :records].copy()
         return results, notes
 
-    def _kept(self) -> Any:
+    def _spaces_clustered(self, *given: Any, output: Output) -> list[tuple[Space, Any]]:
+        """Calls the kernel until it has done every space, and parts its output among them."""
         if self._listed is None:
-            for space in self.spaces:
-                self._listed = enlist(
-                    self._listed, (space.state, space.clusters, space.memory, space.columns)
+            for row, space in enumerate(self.spaces):
+                self._listed = enlist(self._listed, row, space.kept)
+        done: list[tuple[Space, Any]] = []
+        while (row := len(done)) < len(self.spaces):
+            found = cluster_spaces(self._listed, row, *given, output)
+            if not found:
+                self.spaces[row].grow()
+                enlist(self._listed, row, self.spaces[row].kept)
+                continue
+            tables, breakers = output.tables[: found[-1][0]].copy(), output.breakers[: found[-1][1]].copy()
+            notes = output.notes[: found[-1][2]].tolist()
+            rows = flagged = noted = 0
+            for space, (rows_end, flagged_end, noted_end, outliers, threshold) in zip(
+                self.spaces[row:], found, strict=False
+            ):
+                parts = (
+                    tables[rows:rows_end],
+                    breakers[flagged:flagged_end],
+                    notes[noted:noted_end],
+                    outliers,
+                    threshold,
                 )
-        return self._listed
+                done.append((space, parts))
+                rows, flagged, noted = rows_end, flagged_end, noted_end
+        return done
 
     def forget_subspaces(self) -> None:
         """The paper starts each window's subspaces from nothing."""
@@ -233,9 +234,9 @@ class Model:
 
     def label(self, values: NDArray[np.float64], names: tuple[Variable, ...]) -> list[SpaceResult]:
         """Labels a tiny group in every space. A cluster's first record stands for its medoid."""
-        values, results = self.match(values, names), []
+        values, results = realign(values, names, self.names), []
         for row, space in enumerate(self.spaces):
-            labels, scores = self.predictor(row).many(values[space.columns].T)
+            labels, scores = self.predictor(row).many(values[space.columns])
             ids, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
             table = np.column_stack([ids, sizes, firsts]).astype(np.int32)[ids != OUTLIER]
             outliers = len(labels) - int(table[:, 1].sum())
@@ -250,13 +251,3 @@ class Model:
         if row not in self._predictors:
             self._predictors[row] = Predictor(self.spaces[row], self.scale, self.points, self.labels[row])
         return self._predictors[row]
-
-    def match(self, values: NDArray[np.float64], names: tuple[Variable, ...]) -> NDArray[np.float64]:
-        """The values in the model's order of variables, with gaps for those that they lack."""
-        if names == self.names:
-            return values
-        check_names(names)
-        rows = {name: index for index, name in enumerate(names)}
-        return np.vstack([values, np.full(values.shape[1], np.nan)])[
-            [rows.get(name, -1) for name in self.names]
-        ]

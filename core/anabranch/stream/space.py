@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from anabranch.lanes import WIDTH
 from anabranch.stream.explain import nearest_points, scaled
 from anabranch.stream.results import SubspaceSummary, Variable
-from anabranch.stream.rules.clustering import SPACE
+from anabranch.stream.rules.clustering import SPACE, Kept
 from anabranch.stream.rules.lasting_ids import CLUSTER, MOST_SLOTS
 
 FIRST_SLOTS = 4
@@ -37,14 +37,15 @@ class Space:
     def slots(self) -> int:
         return int(self.state["slots"][0])
 
-    def resize(self, slots: int) -> None:
-        kept = self.slots
-        clusters, memory = np.zeros(slots, CLUSTER), np.zeros((slots, len(self.variables), WIDTH))
-        clusters[:kept], memory[:kept] = self.clusters[:kept], self.memory[:kept]
-        self.clusters, self.memory = clusters, memory
+    @property
+    def kept(self) -> Kept:
+        return self.state, self.clusters, self.memory, self.columns
 
     def grow(self) -> None:
-        self.resize(min(max(FIRST_SLOTS, 2 * len(self.clusters)), MOST_SLOTS))
+        used, slots = self.slots, min(max(FIRST_SLOTS, 2 * len(self.clusters)), MOST_SLOTS)
+        clusters, memory = np.zeros(slots, CLUSTER), np.zeros((slots, len(self.variables), WIDTH))
+        clusters[:used], memory[:used] = self.clusters[:used], self.memory[:used]
+        self.clusters, self.memory = clusters, memory
 
     def take_variables(
         self, variables: tuple[Variable, ...], values: NDArray[np.float64], profile: NDArray[np.float64]

@@ -57,9 +57,12 @@ def cluster_spaces(
 
 
 @kernel
-def enlist(spaces: list[Kept] | None, kept: Kept) -> list[Kept]:
-    """Starts or extends a typed list, whose own methods would be compiled anew in each process."""
+def enlist(spaces: list[Kept] | None, row: int, kept: Kept) -> list[Kept]:
+    """Starts, extends or amends a typed list, whose own methods would be compiled anew in each process."""
     if spaces is None:
         return List([kept])
-    spaces.append(kept)
+    if row < len(spaces):
+        spaces[row] = kept
+    else:
+        spaces.append(kept)
     return spaces

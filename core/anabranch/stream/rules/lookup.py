@@ -21,16 +21,16 @@ def look_up(
     labels: Labels,
     scores: Singles,
 ) -> int:
-    """Labels raw `values`, of shape (records, variables), and returns the last label.
+    """Labels raw `values`, of shape (variables, records), and returns the last label.
 
     `scale` is transposed here, with whole blocks of variables. The first `landmarks` blocks of `known`
     are tried first, which settles most records.
     """
-    width = values.shape[1]
+    width, records = values.shape
     raw, query = np.zeros(scale.shape[1]), np.empty(scale.shape[1], np.float32)
-    for record in range(len(values)):
+    for record in range(records):
         for variable in range(width):
-            raw[variable] = values[record, variable]
+            raw[variable] = values[variable, record]
         for start in range(0, width, WIDTH):
             origin, gain, fill = (
                 load(scale, (ORIGIN, start)),
@@ -45,4 +45,4 @@ def look_up(
             labels[record], scores[record] = known_labels[other], 0
         else:
             labels[record], scores[record] = -1, math.sqrt(square) / threshold if other >= 0 else 1
-    return labels[len(values) - 1] if len(values) else -1
+    return labels[records - 1] if records else -1

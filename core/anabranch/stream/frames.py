@@ -1,0 +1,63 @@
+"""The numbers in a data frame, by its own library's calls. Narwhals took several times the method's time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch.errors import InputError
+
+Numeric = tuple[list[Any], Callable[[list[Any]], NDArray[np.float64]]]
+"""The names of the numeric and boolean columns, and what reads some of them, with NaN for gaps."""
+
+
+def numeric_columns(frame: Any) -> Numeric:
+    for sign, reader in (("iloc", _pandas), ("get_columns", _polars), ("column_names", _arrow)):
+        if hasattr(type(frame), sign):
+            return reader(frame)
+    raise InputError(
+        f"The group is a {type(frame).__name__}, but it must be an array, a pandas or polars data frame, "
+        "or an Arrow table."
+    )
+
+
+def _pandas(frame: Any) -> Numeric:
+    from pandas.api.types import is_any_real_numeric_dtype
+
+    def read(names: list[Any]) -> NDArray[np.float64]:
+        return (frame if names == columns else frame[names]).to_numpy(float, na_value=np.nan)
+
+    columns, kinds = frame.columns.tolist(), frame.dtypes.tolist()
+    numeric = {kind for kind in set(kinds) if is_any_real_numeric_dtype(kind) or kind.kind == "b"}
+    return [name for name, kind in zip(columns, kinds, strict=True) if kind in numeric], read
+
+
+def _polars(frame: Any) -> Numeric:
+    import polars as pl
+
+    def read(names: list[str]) -> NDArray[np.float64]:
+        columns = [kept[name] for name in names]
+        return pl.DataFrame(
+            [one if one.dtype == pl.Float64 else one.cast(pl.Float64) for one in columns]
+        ).to_numpy()
+
+    kept = {one.name: one for one in frame.get_columns() if one.dtype.is_numeric() or one.dtype == pl.Boolean}
+    return list(kept), read
+
+
+def _arrow(table: Any) -> Numeric:
+    import pyarrow as pa
+
+    def read(names: list[str]) -> NDArray[np.float64]:
+        values = np.empty((len(names), len(table)))
+        for row, name in zip(values, names, strict=True):
+            column = table[name]
+            row[:] = column if column.type == double else column.cast(double, safe=False)
+        return values.T
+
+    double, tests = (
+        pa.float64(),
+        (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal),
+    )
+    return [field.name for field in table.schema if any(test(field.type) for test in tests)], read
