@@ -22,7 +22,7 @@ def connect(strength: Singles, level: float, sides: Integers, pieces: Integers) 
     `strength` has zeros beyond the last variable, up to a whole number of blocks.
     """
     number = len(sides)
-    waiting = np.empty(number, np.int64)
+    waiting, reached = np.empty(number, np.int64), np.zeros(number // WIDTH + 1, np.int64)
     for index in range(number):
         pieces[index] = -1
     for seed in range(number):
@@ -34,12 +34,13 @@ def connect(strength: Singles, level: float, sides: Integers, pieces: Integers) 
             left -= 1
             one = waiting[left]
             for start in range(0, number, WIDTH):
-                linked = load(strength, (one, start)) >= level
+                linked = (load(strength, (one, start)) >= level) & ~reached[start // WIDTH]
                 while linked:
                     other = start + first(linked)
                     linked &= linked - 1
                     if pieces[other] < 0 and sides[other] == sides[seed]:
                         pieces[other], waiting[left] = seed, other
+                        reached[start // WIDTH] |= 1 << (other - start)
                         left += 1
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, first, load
+from anabranch.lanes import WIDTH, load
 from anabranch.stream.rules.compiling import kernel, leaf, step
 from anabranch.stream.rules.correlation import (
     DEVIATION,
@@ -35,8 +35,12 @@ def _misplaced(strength: Singles, variables: Variables, link: float, cut: float,
     number = len(variables)
     places, pieces = np.empty(number, np.int64), np.empty(number, np.int64)
     sizes, main = np.zeros(number, np.int64), np.zeros(number, np.int64)
+    awake = np.empty(strength.shape[1], np.int32)
+    for index in range(len(awake)):
+        awake[index] = IDLE
     for index in range(number):
         places[index] = variables[index].place
+        awake[index] = places[index] if variables[index].activity >= IDLE_SHARE else IDLE
     connect(strength, cut, places, pieces)
     for index in range(number):
         sizes[pieces[index]] += 1
@@ -55,13 +59,9 @@ def _misplaced(strength: Singles, variables: Variables, link: float, cut: float,
         if place >= 0 and (pieces[index] != main[place] or sizes[pieces[index]] == 1):
             wrong[index] = True
         for start in range(0, number, WIDTH):
-            linked = load(strength, (index, start)) >= link
-            while linked:
-                other = start + first(linked)
-                linked &= linked - 1
-                across = places[other] != place or place == UNLINKED
-                if across and places[other] > IDLE and variables[other].activity >= IDLE_SHARE:
-                    wrong[index] = True
+            others = load(awake, start)
+            across = (others > IDLE) & ((others != place) | (others == UNLINKED))
+            wrong[index] |= across & (load(strength, (index, start)) >= link) != 0
 
 
 @leaf
