@@ -34,7 +34,7 @@ class Child(NamedTuple):
 # glibc would hand each body's buffers back to the system, and fault them in again for the next.
 _KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
-WEB = Child("web", "anabranch_service.web:main", restless=True, environment=_KEEP_BUFFERS)
+WEB = Child("web", "anabranch_service.web:main", environment=_KEEP_BUFFERS)
 
 WORKERS = [
     Child("jobs", "anabranch_service.jobs.worker:main"),

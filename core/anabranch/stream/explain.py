@@ -106,17 +106,20 @@ def _lay_out(points: NDArray[np.float32]) -> NDArray[np.float32]:
         return np.column_stack([centred, np.random.default_rng(0).uniform(-0.05, 0.05, len(points))]).astype(
             np.float32
         )
-    # Power iteration finds a few directions that hold the main axes. With few variables, they span all.
-    basis = np.random.default_rng(0).standard_normal(
-        (points.shape[1], min(points.shape[1], _TRIED_AXES)), "f4"
-    )
-    for _ in range(3):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    within = centred @ basis
-    axes = basis @ np.linalg.eigh(within.T @ within)[1][:, :-3:-1]
+    axes = _main_axes(centred)
     # An axis has no sign of its own. Fixing one keeps the picture from flipping between groups.
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
     return centred @ axes
+
+
+def _main_axes(centred: NDArray[np.float32]) -> NDArray[np.float32]:
+    if centred.shape[1] <= _TRIED_AXES:
+        return np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+    # Power iteration narrows many variables down to a few directions that hold the main axes.
+    basis = np.random.default_rng(0).standard_normal((centred.shape[1], _TRIED_AXES), np.float32)
+    for _ in range(3):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return basis @ _main_axes(centred @ basis)
 
 
 def blame(
