@@ -31,6 +31,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 from confluent_kafka import Message, Producer, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 from pyarrow import json
 from quixstreams import Application
 from river.cluster import DBSTREAM
@@ -91,6 +92,7 @@ def rows():
             yield from arrow_chunks(web, table)
             yield from delays(web, broker, messages)
             yield from beside_floors(web, broker)
+            yield labels_out(deployment, broker)
 
 
 def every(step, table):
@@ -283,6 +285,32 @@ def beside_floors(web, broker):
             yield Row(
                 f"JSON topic: {shape.name}", stored_in(client, head, read), "s", "its floor", floor, GOAL
             )
+
+
+def labels_out(deployment, broker):
+    web, table, topic = deployment.web, blocks(100_000), f"{deployment.prefix}.labels"
+    cluster, producer = (
+        Cluster(broker.hosts),
+        Producer({"bootstrap.servers": broker.hosts, "compression.type": "lz4"}),
+    )
+    partitions = range(cluster.ensure_topic(topic, PARTITIONS).partitions)
+    post(web, "labelled", next(bodies([packed(table)]))[0])
+    web.settled("labelled")
+
+    def write():
+        web.http.put("/streams/labelled", json={"outputs": ["labels"]}).raise_for_status()
+        wait_for(
+            lambda: sum(cluster.offsets(topic, partitions, OffsetSpec.latest()).values()) >= len(table), topic
+        )
+
+    def bare():
+        for values in np.array(table).tolist():
+            producer.produce(topic, msgspec.json.encode(dict(zip(names, values, strict=True))), "bare")
+        producer.flush()
+
+    names = table.column_names
+    seconds, floor = best_seconds(write, 1), best_seconds(bare, 1)
+    return Row("100,000 labelled records to a topic", seconds, "s", "msgspec and Kafka's client", floor, GOAL)
 
 
 def carried(broker, data):

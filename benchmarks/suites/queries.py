@@ -9,6 +9,7 @@ floor has that call too, on values in memory. That of `/clusters` has the readin
 A command's floor is a process that only imports what it must.
 """
 
+import re
 import sys
 import tempfile
 from functools import partial
@@ -76,7 +77,8 @@ def encoding(answer):
         return partial(written, csv.write_csv, csv.read_csv(pa.BufferReader(body)))
     if "parquet" in kind:
         return partial(written, parquet.write_table, parquet.read_table(pa.BufferReader(body)))
-    return (lambda: msgspec.json.encode(msgspec.json.decode(body))) if "json" in kind else None
+    documents = [body] if "json" in kind else re.findall(rb"^data: (.*)", body, re.M)
+    return lambda: [msgspec.json.encode(msgspec.json.decode(document)) for document in documents]
 
 
 def written(write, table):

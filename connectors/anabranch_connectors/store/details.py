@@ -148,11 +148,12 @@ def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None
 
 def agreements(shelf: Shelf, groups: Iterable[int]) -> list[Agreement]:
     scores = defaultdict(list)
-    for index in groups:
-        with suppress(Expired):
-            full, *subspaces = segments.read_spaces(segments.frame_of(shelf, index))
-            for subspace in subspaces:
-                scores[subspace.id].append(agreement(full.labels, subspace.labels))
+    for frame, point in (each for index in groups for each in segments.read_points(shelf, index, index)):
+        if len(point.spaces) > 1:
+            with suppress(Expired):
+                full, *subspaces = segments.read_spaces(frame)
+                for subspace in subspaces:
+                    scores[subspace.id].append(agreement(full.labels, subspace.labels))
     return [
         Agreement(space, len(pairs), *np.mean(pairs, axis=0).tolist())
         for space, pairs in sorted(scores.items())
