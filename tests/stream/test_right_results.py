@@ -100,6 +100,23 @@ def test_clusters_keep_their_ids(random, make):
     assert labels.max() == truth.max()
 
 
+@pytest.mark.parametrize("variables", [2, 6, 40])
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_much_scattered_noise_is_outliers_and_joins_no_clusters(random, variables, share):
+    values, truth = blobs(random, np.resize(2 * np.transpose(SQUARE), (variables, 4)).T, 20 * RECORDS)
+    noise = random.random(len(values)) < share
+    values[noise] = random.uniform(-50, 70, (noise.sum(), variables))
+    labels = all_labels(run(np.split(values, 20))[1])
+    assert adjusted_rand_score(truth[~noise], labels[~noise]) >= 0.98
+    assert (labels[noise] == -1).mean() > 0.9
+
+
+def test_a_wide_cluster_beside_tight_ones_is_not_taken_for_noise(random):
+    values, truth = blobs(random, 2 * CORNERS, 20 * RECORDS)
+    values[::5], truth[::5] = random.normal(100, 6, values[::5].shape), len(CORNERS)
+    assert adjusted_rand_score(truth, all_labels(run(np.split(values, 20))[1])) >= 0.98
+
+
 def test_records_that_break_a_correlation_are_found_only_in_the_subspace(random):
     groups = [blocks(random, np.arange(40)) for _ in range(30)]
     broken = np.arange(RECORDS) % 100 == 7

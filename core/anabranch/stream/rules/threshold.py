@@ -7,17 +7,10 @@ import numpy as np
 
 from anabranch.lanes import (
     WIDTH,
-    count,
-    larger,
-    load,
-    smaller,
-    spread,
-    square_root,
-    store,
-    total,
 )
 from anabranch.stream.rules.compiling import leaf, step
-from anabranch.stream.rules.points import ENDLESS, ZERO, Singles, add_square, draw, squared_distances, take
+from anabranch.stream.rules.points import Singles
+from anabranch.stream.rules.spacing import count_neighbours, measure_spacing, ranked
 
 FACTOR, NECK_FACTOR = 2.0, 1.25
 """Times the spacing: the threshold, and the tighter distance that parts touching clusters."""
@@ -53,77 +46,6 @@ FIELDS = [
 ]
 
 
-@leaf
-def ranked(values: Singles, number: int, rank: int) -> np.float32:
-    answer = ENDLESS
-    for one in range(number):
-        through = 0
-        for other in range(number):
-            through += values[other] <= values[one]
-        answer = min(answer, values[one] if through > rank else ENDLESS)
-    return answer
-
-
-@leaf
-def _insert(least: Any, squares: Singles) -> Any:
-    """Keeps each lane's five least, in order. The first is a sampled record's distance to itself."""
-    return (
-        smaller(least[0], squares),
-        smaller(least[1], larger(least[0], squares)),
-        smaller(least[2], larger(least[1], squares)),
-        smaller(least[3], larger(least[2], squares)),
-        smaller(least[4], larger(least[3], squares)),
-    )
-
-
-@step
-def measure_spacing(points: Singles, records: int, size: int, seed: int) -> tuple[float, float]:
-    """The 90th percentile of `size` sampled records' distances to their 4th neighbour, and the power of the
-    group's size by which that distance shrinks: one over the dimension that the records really fill."""
-    width = points.shape[1]
-    sample, fourths = np.empty((width, WIDTH), np.float32), np.empty(size, np.float32)
-    near_sum = far_sum = 0.0
-    for half in range(0, size, WIDTH):
-        for lane in range(WIDTH):
-            record = ((half + lane) * records + draw(seed, half + lane, records)) // size
-            for variable in range(width):
-                sample[variable, lane] = points[record >> 5, variable, record & 31]
-        least = spread(ENDLESS), spread(ENDLESS), spread(ENDLESS), spread(ENDLESS), spread(ENDLESS)
-        # Four records at a time, or each sum would wait for its own last term. Padding is too far to count.
-        for record in range(0, records, 4):
-            block, lane = np.uint64(record >> 5), record & 28
-            a = b = c = d = spread(ZERO)
-            for variable in range(width):
-                lanes = load(sample, (variable, 0))
-                a, b = (
-                    add_square(a, lanes - points[block, variable, lane]),
-                    add_square(b, lanes - points[block, variable, lane + 1]),
-                )
-                c, d = (
-                    add_square(c, lanes - points[block, variable, lane + 2]),
-                    add_square(d, lanes - points[block, variable, lane + 3]),
-                )
-            least = _insert(_insert(_insert(_insert(least, a), b), c), d)
-        one, four = least[1], least[4]
-        store(fourths, half, square_root(four))
-        near_sum += total(square_root(one))
-        far_sum += total(square_root(four))
-    # Among random points in D dimensions, the 4th neighbour is about exp(1.83 / D) times as far as the 1st.
-    power = math.log(far_sum / near_sum) / 1.83 if near_sum > 0 else 1.0
-    return ranked(fourths, size, size * 9 // 10), min(max(power, 1 / width), 1.0)
-
-
-@step
-def count_neighbours(points: Singles, records: int, distance: float, seed: int) -> float:
-    """How many records lie within the distance of a record, on average over a few."""
-    query, found = np.empty(points.shape[1], np.float32), 0
-    for turn in range(8):
-        take(points, draw(seed, -1 - turn, records), query)
-        for block in range(len(points)):
-            found += count(squared_distances(points, block, query) <= distance * distance)
-    return found / 8
-
-
 @step
 def learn_thresholds(
     space: Any, points: Singles, records: int, variables: int, scale: float, seed: int
@@ -136,7 +58,7 @@ def learn_thresholds(
         waited, space.measured_at = space.age - space.measured_at, space.age
         # One sample is too rough to start from, since the ids given to the first group last.
         spacing, power = measure_spacing(
-            points, records, SAMPLE * (1 if space.measured else FIRST_SAMPLES), seed
+            points, records, variables, SAMPLE * (1 if space.measured else FIRST_SAMPLES), seed
         )
         flood = FACTOR * spacing < floor and FACTOR * space.spacing > floor
         space.floods += flood
