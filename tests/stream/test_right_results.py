@@ -111,6 +111,13 @@ def test_much_scattered_noise_is_outliers_and_joins_no_clusters(random, variable
     assert (labels[noise] == -1).mean() > 0.9
 
 
+@pytest.mark.parametrize("size", [30, 31, 40])
+def test_the_smallest_groups_soon_part_more_clusters_than_one_of_them_can_show(random, size):
+    values, truth = blobs(random, 20 * np.eye(8), 100 * size)
+    labels = all_labels(run(np.split(values, 100))[1])
+    assert adjusted_rand_score(truth[40 * size :], labels[40 * size :]) >= 0.98
+
+
 def test_a_wide_cluster_beside_tight_ones_is_not_taken_for_noise(random):
     values, truth = blobs(random, 2 * CORNERS, 20 * RECORDS)
     values[::5], truth[::5] = random.normal(100, 6, values[::5].shape), len(CORNERS)

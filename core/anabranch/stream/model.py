@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from anabranch.lanes import WIDTH, aligned
 from anabranch.stream.groups import check_names, realign
 from anabranch.stream.layout import Layout
-from anabranch.stream.panes import MOST_CONTEXT, context_for
+from anabranch.stream.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
 from anabranch.stream.prediction import Predictor
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult, Variable
 from anabranch.stream.rules import windows
@@ -169,18 +169,25 @@ class Model:
     ) -> tuple[list[SpaceResult], list[Notes]]:
         """The second half of learning a group: clusters one of its panes, in every space."""
         records = pane.stop - pane.start
-        context = 0 if self.settings.threshold else context_for(records, self.recent.shape[1])
+        context = 0
+        if records < CONTEXT_RECORDS and not self.settings.threshold:
+            context = context_for(records, self.recent.shape[1])
+            # The rest of a block is kept too, or the context of groups under a block long would never grow.
+            earlier = self.recent[:, -(context + WIDTH - 1) :] if self.recent.size else values[:, :0]
+            self.recent = np.concatenate([earlier, values], axis=1)
+        else:
+            # Only an array of the engine's own making is safe from the caller.
+            keepable = values.flags.owndata and records <= MOST_CONTEXT
+            self.recent = values if keepable else values[:, -MOST_CONTEXT:].copy()
         if context:
-            values, records = np.concatenate([self.recent[:, -context:], values], axis=1), context + records
+            records += context
+            values = np.ascontiguousarray(self.recent[:, -records:])
             self.points = aligned((blocks_for(records), len(values), WIDTH))
             scale_records(values, self.scale, self.points)
             gaps = gaps or not np.isfinite(values).all()
             self.scale[:, BOTTOM], self.scale[:, TOP] = -np.inf, np.inf
         else:
             self.points = self._group_points[pane.start // WIDTH : blocks_for(pane.stop)]
-        # Only an array of the engine's own making is safe from the caller.
-        keepable = values.flags.owndata and values.shape[1] <= MOST_CONTEXT
-        self.recent = values if keepable else values[:, -MOST_CONTEXT:].copy()
         counters = len(self.names) - len(self.used)
         self._options[0] = *self._fixed_options, counters, self.groups, pane.start, records, context, gaps
         shape = len(self.spaces), len(self.points) * WIDTH

@@ -26,13 +26,11 @@ def panes(records: int) -> list[slice]:
 
 
 def context_for(records: int, available: int) -> int:
-    """How many of the last pane's records join this one: whole blocks.
+    """How many earlier records join a group of under `CONTEXT_RECORDS`: whole blocks.
 
     After a larger pane the size falls gradually, since a sudden fall would outrun the threshold.
     """
-    if records >= CONTEXT_RECORDS:
-        return 0
-    wanted = max(blocks_for(CONTEXT_RECORDS - records), (available - records) // WIDTH)
+    wanted = max(blocks_for(CONTEXT_RECORDS - records), (available - records) // WIDTH - 1)
     return min(wanted, available // WIDTH) * WIDTH
 
 
