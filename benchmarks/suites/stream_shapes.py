@@ -5,6 +5,7 @@ the same groups. MiniBatchKMeans finds no subspaces, outliers or changes, and on
 """
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +16,19 @@ from benchmarks.kdd99_quality import groups_of
 from benchmarks.suites.stream_method import anabranch, k_means, rate
 
 
-def with_outliers(random, records, variables):
+def with_outliers(random, records, variables, share=0.05):
     values = blobs(random, records, variables)
-    wild = random.random(records) < 0.05
+    wild = random.random(records) < share
     values[wild] = random.uniform(-60, 60, (wild.sum(), variables))
     return values
 
 
 def many_clusters(random, records, variables):
     return blobs(random, records, variables, clusters=300, spread=20)
+
+
+def heavy_tails(random, records, variables):
+    return random.lognormal(size=(records, variables))
 
 
 SHAPES = [
@@ -38,6 +43,8 @@ SHAPES = [
     ("5 variables in blobs, groups of 100,000", blobs, 5, 100_000, 10),
     ("40 variables, 5% outliers", with_outliers, 40, 1_000, 100),
     ("40 variables, 5% outliers, groups of 100,000", with_outliers, 40, 100_000, 2),
+    ("10 variables, 25% outliers, groups of 10,000", partial(with_outliers, share=0.25), 10, 10_000, 10),
+    ("10 log-normal variables, groups of 10,000", heavy_tails, 10, 10_000, 30),
     ("20 variables, 300 clusters, groups of 5,000", many_clusters, 20, 5_000, 20),
 ]
 

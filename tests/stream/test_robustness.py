@@ -2,6 +2,8 @@
 
 import doctest
 import itertools
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import msgspec
@@ -269,3 +271,25 @@ def test_thin_lines_stay_whole(random, sizes):
     labels = all_labels(run(line + random.normal(size=line.shape) for line in lines)[1])
     assert adjusted_rand_score(np.concatenate(levels), labels) > 0.99
     assert labels.max() == 2
+
+
+def test_nothing_is_compiled_or_loaded_after_the_warm_up():
+    script = """
+import sys, numba, numpy as np, pandas as pd
+from anabranch.stream.engine import SubspaceStream, warm_up
+from anabranch.stream.synthetic import planted_changes
+
+def loaded():
+    rules = [vars(module) for name, module in sys.modules.items() if ".stream.rules." in name]
+    return sum(len(f.signatures) for names in rules for f in names.values() if numba.extending.is_jitted(f))
+
+warm_up()
+before, stream = loaded(), SubspaceStream()
+for index, group in zip(range(120), planted_changes()):
+    group = group[: (1000, 50, 7)[index % 3]]
+    stream.update((np.asarray, np.asfortranarray, np.float32, pd.DataFrame)[index % 4](group))
+    stream = SubspaceStream.from_bytes(stream.to_bytes())
+    stream.predict(group), stream.predictor().labeller(group[:1].copy())()
+assert loaded() == before > 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -377,6 +377,6 @@ def warm_up(on_compile: Callable[[], object] | None = None) -> None:
     """Loads every kernel. If they are not cached yet, calls `on_compile` and compiles them."""
     with event.install_listener("numba:compile", _FirstCompilation(on_compile)):
         stream = SubspaceStream()
-        group = np.sin(np.arange(2.0 * MIN_GROUP_SIZE)).reshape(-1, 2)
+        group = np.sin(np.arange(MIN_GROUP_SIZE)).repeat(2).reshape(-1, 2)  # with a subspace
         stream.update(group)
         stream.predict(group)
