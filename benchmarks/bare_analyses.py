@@ -14,11 +14,22 @@ def _volume(dataset):
     return xr.Dataset({"cluster": tree.labels, "density": tree.density})
 
 
+def _volume_and_scatterplots(dataset):
+    from anabranch.volume import clustering, counting, labelling, scatter, settings
+    from anabranch.volume.dataset import as_volume
+
+    counter = counting.Counter(as_volume(dataset)[0])
+    tree = labelling.VolumeTree(*clustering.grow_tree(counter, None, None), settings.PERSISTENCE, None)
+    scatter.fine_histogram(counter, tree.histogram, tree.labels.size)
+    return xr.Dataset({"cluster": (tuple("zyx"), tree.labels), "density": (tuple("zyx"), tree.density)})
+
+
 CALLS = {
     "bootstrap": lambda dataset: bootstrap.analyze(dataset).load(),
     "volume": _volume,
     "ensemble": lambda dataset: ensemble.analyze(dataset),
 }
+SCRIPTS = CALLS | {"volume": _volume_and_scatterplots}
 
 
 def read(path):
@@ -26,7 +37,7 @@ def read(path):
 
 
 def read_call_write(analysis, source, target):
-    CALLS[analysis](read(source)).to_netcdf(target, engine="netcdf4")
+    SCRIPTS[analysis](read(source)).to_netcdf(target, engine="netcdf4")
 
 
 if __name__ == "__main__":

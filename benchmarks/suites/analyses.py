@@ -5,10 +5,10 @@ of ten times as many nodes. The library call has its input and its result in mem
 file with xarray, makes that call and writes the result with xarray. A job is set beside that script in a warm
 process, and is timed from before the upload until result.nc is downloaded, with the check of the input and
 the syncs to disk. Its report is drawn when first asked for, and has a row of its own. A command is set beside
-the script as a new process, and writes the report too. A volume's job or command also counts a second, finer
-histogram for its scatterplots, which the script does not. Figures are the best of five, or two for a report
-or a new process; the largest grids run once. The first call is the script on the smallest grid, with an empty
-numba cache.
+the script as a new process, and writes the report too. A volume's job, command and script also count a
+second, finer histogram for the scatterplots, which its library call does not. Figures are the best of five,
+or two for a report or a new process; the largest grids run once. The first call is the script on the smallest
+grid, with an empty numba cache.
 """
 
 import sys
