@@ -1,12 +1,12 @@
 """Queries, exports and start-up, beside their floors
 
 The streams are those of the `interfaces` suite, in the embedded service. Each route is asked of every stream,
-and its row is of the stream on which it is furthest above its floor. Each figure is the best of three.
-
-The floor is a bare FastAPI route that sends the same answer from a file, and the answer's parse and encoding
-by msgspec or pyarrow. Where the answer needs one of the library's functions (a graph, blame, agreement), the
-floor has that call too, on values in memory. That of `/clusters` has the reading of its medoids' groups.
-A command's floor is a process that only imports what it must.
+and its row is of the stream on which it is furthest above its floor. Each figure is the best of ten. The
+floor is a bare FastAPI route that sends the same answer from a file, and the answer's parse and encoding by
+msgspec or pyarrow. Where the answer needs one of the library's functions (a graph, blame, agreement), the
+floor has that call too, on values in memory. Those of `/clusters` and `/agreement` have the decoding of the
+groups that they describe. No floor has any read from Redis. A command's floor is a process that only imports
+what it must.
 """
 
 import re
@@ -24,6 +24,7 @@ from anabranch.stream import explain, scores
 from anabranch.stream.engine import warm_up
 from anabranch.stream.results import OUTLIER
 from anabranch_connectors.client import Client
+from anabranch_connectors.store import segments
 from benchmarks.bare_server import bare_server
 from benchmarks.floors import GOAL, graph_of, shapes
 from benchmarks.harness import Row, best_seconds
@@ -50,8 +51,8 @@ def rows():
             answer = service.http.get(url).raise_for_status()
             (Path(name) / "answer").write_bytes(answer.content)
             parts = (lambda: bare.get("/answer"), encoding(answer), work)
-            floor = sum(best_seconds(part) for part in parts if part)
-            seconds = best_seconds(lambda: service.http.get(url))
+            floor = sum(best_seconds(part, 10) for part in parts if part)
+            seconds = best_seconds(lambda: service.http.get(url), 10)
             return Row(case, 1e3 * seconds, "ms", "its floor", 1e3 * floor, GOAL)
 
         streams = {f"s{number}": shape for number, shape in enumerate(shapes())}
@@ -105,9 +106,11 @@ def blame(view, answer):
 
 def agreement(view, answer):
     count = max((item["groups"] for item in answer.json()["items"]), default=0)
-    spaces = [view.group(index).spaces for index in range(count)]
+    frames = [segments.frame_of(view.shelf, index) for index in range(count)]
     return lambda: [
-        scores.agreement(full.labels, other.labels) for full, *others in spaces for other in others
+        scores.agreement(full.labels, other.labels)
+        for full, *others in map(segments.read_spaces, frames)
+        for other in others
     ]
 
 
