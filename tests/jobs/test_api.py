@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 from anabranch import InputError, bootstrap
+from anabranch.ensemble import double_gyre
 from anabranch.registry import ANALYSES, load_analysis
 from anabranch_connectors.jobs.folders import stamped
 from anabranch_connectors.jobs.limits import Limits
@@ -149,6 +150,16 @@ def test_jobs_that_fill_their_share_of_the_disk_stop_new_ones_until_they_are_del
     job_when(
         service, service.http.post("/jobs", json=request).json()["id"], lambda job: job["state"] == "done"
     )
+
+
+def test_a_report_keeps_its_paths_when_the_input_has_gone(service, allowed):
+    double_gyre(9, members=3, interval=1).to_netcdf(allowed / "gyre.nc")
+    job = service.http.post("/jobs", json={"analysis": "ensemble", "files": ["gyre.nc"]}).json()["id"]
+    job_when(service, job, lambda job: job["state"] == "done")
+    (allowed / "gyre.nc").unlink()
+    report = service.http.get(f"/jobs/{job}/result?file=report.html").raise_for_status().text
+    assert "map_xs" in report
+    assert "cannot be traced again" not in report
 
 
 def test_the_report_is_drawn_once_when_it_is_first_asked_for(service, job):

@@ -153,7 +153,7 @@ class GroupResult:
         variables: The columns given, in order. `full.variables` lacks those left out (counters, clocks).
         profile: Shape (7, variables), in raw units; `ProfileRow` names the rows. With the group's values
             and a space's threshold, it is all that `anabranch.stream.explain` needs.
-        gaps: How many values were NaN or infinite, and so took their variable's median.
+        gaps: How many values were NaN or infinite, and so were filled in.
         findings: Those that this group created or updated.
         closed_window: The final summary of the window that this group ended, if it did.
         restructured: True when a window opened or was amended, so `SubspaceStream.window` changed shape.

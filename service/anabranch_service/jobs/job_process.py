@@ -13,6 +13,7 @@ import msgspec
 import structlog
 
 from anabranch import InputError
+from anabranch.registry import load_analysis
 from anabranch_connectors.jobs.folders import flush
 from anabranch_connectors.jobs.request import REPORT
 from anabranch_connectors.jobs.store import Order
@@ -110,7 +111,7 @@ def _ending(order: Order, out: Path, send: Callable[[Message], None]) -> Done | 
 
 def _run(order: Order, out: Path, send: Callable[[Message], None]) -> Done:
     load_libraries(order.task.analysis)
-    from anabranch_connectors.jobs.inputs import opened
+    from anabranch_connectors.jobs.inputs import opened, revisited
     from anabranch_service.jobs.execution import execute
 
     send(Loaded(held_memory(None)))
@@ -127,5 +128,11 @@ def _run(order: Order, out: Path, send: Callable[[Message], None]) -> Done:
     out.mkdir()
     with opened(order.task, out.parent) as inputs:
         summary = execute(order.task, inputs, order.estimate, out, progress)
+        # A report is drawn on request, unless it needs a file that its owner may have changed by then.
+        if load_analysis(order.task.analysis).revisit and any(file.stamp for file in order.task.files):
+            from anabranch_dashboard.analyses.screen import write_report
+
+            progress(1, "Drawing the report")
+            write_report(order.task, out, revisited(order.task, inputs, out))
     flush(out)
-    return Done(summary["headline"], sorted([REPORT, *(path.name for path in out.iterdir())]))
+    return Done(summary["headline"], sorted({REPORT, *(path.name for path in out.iterdir())}))
