@@ -118,6 +118,11 @@ def test_the_smallest_groups_soon_part_more_clusters_than_one_of_them_can_show(r
     assert adjusted_rand_score(truth[40 * size :], labels[40 * size :]) >= 0.98
 
 
+def test_a_heavy_tail_is_not_taken_for_noise(random):
+    labels = all_labels(run(np.split(random.lognormal(size=(50 * RECORDS, 5)), 50))[1])
+    assert (labels == -1).mean() < 0.01
+
+
 def test_a_wide_cluster_beside_tight_ones_is_not_taken_for_noise(random):
     values, truth = blobs(random, 2 * CORNERS, 20 * RECORDS)
     values[::5], truth[::5] = random.normal(100, 6, values[::5].shape), len(CORNERS)
