@@ -9,7 +9,7 @@ from anabranch.lanes import WIDTH, count, larger, load, smaller, spread, square_
 from anabranch.stream.rules.compiling import leaf, step
 from anabranch.stream.rules.points import ENDLESS, ZERO, Singles, add_square, draw, squared_distances, take
 
-SCATTERED_FACTOR, MOST_SCATTERED = 5, 0.3
+SCATTERED_FACTOR, MOST_SCATTERED = 6, 0.3
 """Noise that is over a tenth of the records would set the spacing, and so link everything. It has this many
 times the median spacing, and is known as noise up to about this share."""
 
