@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from anabranch.stream.explain import blame
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow
 from anabranch.stream.scores import agreement
+from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.store import segments
 from anabranch_connectors.store.model import (
     Agreement,
@@ -109,7 +110,7 @@ def _describe(profile: ClusterProfile, group: GroupDetail) -> None:
     result = group.space(profile.space)
     profile.sample_group, inside = group.index, result.labels == profile.id
     profile.medoid = group.record(int(result.clusters[result.clusters[:, 0] == profile.id, 2][0]))
-    members = group.text.filter(inside) if group.text.num_columns else group.text
+    members = group.text.take(as_arrow(np.flatnonzero(inside))) if group.text.num_columns else group.text
     for name, column in zip(members.column_names, members.columns, strict=True):
         counts = sorted(pc.value_counts(column.drop_null()).to_pylist(), key=lambda item: -item["counts"])
         profile.commonest[name] = [(item["values"], item["counts"] / len(members)) for item in counts[:3]]

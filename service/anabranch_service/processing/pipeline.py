@@ -257,7 +257,8 @@ class Pipeline:
             labels, indices = labels[indices.is_valid().to_numpy(zero_copy_only=False)], indices.drop_null()
         if known:
             state.scores = state.scores or LabelScores()
-            state.scores.add(np.array(known, np.int32)[indices.to_numpy()], labels)
+            # Not by `to_numpy`, which imports pandas.
+            state.scores.add(np.array(known, np.int32)[np.from_dlpack(indices)], labels)
 
     def _reject_all(self, records: Records, source: str, cause: str) -> None:
         for row in records.rows.tolist():
