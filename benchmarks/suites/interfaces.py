@@ -67,7 +67,7 @@ def ways(shape, client, folder, request):
     yield "Python client", stored_in(client, shape, lambda stream: client.send(stream, shape.table)), floor
     for format, write, read in FORMATS:
         bodies = list(map(write, shape.parts()))
-        parse = best_seconds(lambda read=read, bodies=bodies: [read(pa.BufferReader(b)) for b in bodies], 1)
+        parse = best_seconds(lambda read=read, bodies=bodies: [read(pa.BufferReader(b)) for b in bodies], 3)
         yield f"HTTP, {format}", stored_in(client, shape, partial(post, bodies)), floor + parse
     (path := folder / "records.csv").write_bytes(as_csv(shape.table))
     parse = process(sys.executable, "-c", f"import httpx; {READ}", path)
