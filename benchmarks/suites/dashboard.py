@@ -5,7 +5,7 @@ hold 1,000 records. A group's delay runs from before it is posted until the rive
 at five groups a second. A click's runs from the release of the button until both graphs are painted, each
 time for a group not seen before. The 20 tabs speak the page's protocol and draw nothing, which leaves out
 the browsers' own CPU; the stream is fed as fast as it will go, before, with and after them
-(medians of six turns). The last rows open the Records tab, with its river and two graphs, on the heaviest
+(medians of twelve turns). The last rows open the Records tab, with its river and two graphs, on the heaviest
 shapes of the `interfaces` suite. Their floor is a file with three Bokeh figures of 1,000 points, plus the
 library's layout of the two graphs. Each is the better of two.
 """
@@ -102,7 +102,7 @@ def click_delays(page, groups, clicks=20):
     return delays
 
 
-def cost_of_tabs(service, client, turns=3):
+def cost_of_tabs(service, client, turns=6):
     table, web = next(plant(120)), service.children()["web"]
     top_rate(client, "fast", table)
     alone = [top_rate(client, "fast", table) for _ in range(turns)]

@@ -3,7 +3,7 @@
 The soak of the embedded service, on a deployment with one worker: 50 million records of 12 variables go to
 200 streams in turns, and another 50 million to one stream, each time into a new deployment with a disk budget
 of 1 GB. Resident memory is averaged over the last tenth of the records, and set against the tenth that ends
-half way. Other work shared the machine, so the rates are lower bounds.
+half way.
 """
 
 import tempfile

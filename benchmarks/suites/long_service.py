@@ -6,7 +6,6 @@ waits for the processor after each million.
 Resident memory is averaged over the last tenth of the records, and set against the tenth that ends half way.
 Each of the 200 streams reaches only 250 groups, so its rivers, events and findings are still filling towards
 their bounds, which the suite `long_bounds` reaches.
-Other work shared the machine, so the rates by the wall clock are lower than a quiet one gives.
 """
 
 import tempfile

@@ -2,8 +2,8 @@
 
 Three float32 fields of 512 x 512 x 512 nodes (1.6 GB), each a sum of waves, with default settings. The
 library call holds the fields in memory, and also makes the labels and densities. The command reads them from
-NetCDF and writes every file. Memory is the process's peak resident size. Other work shared the machine, so
-the times are CPU seconds, summed over both cores.
+NetCDF and writes every file. Memory is the process's peak resident size. The times are CPU seconds, summed
+over both cores.
 """
 
 import os
