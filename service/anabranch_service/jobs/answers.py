@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
-from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -59,6 +58,5 @@ def _revisited(description: str, folder: Path) -> Ask:
 
 _WORK: dict[str, Callable[[str, Path, Any], bytes]] = {"inspect": _inspect, "revisit": _revisit}
 
-import_module("h5py")
 for name in ANALYSES:
     load_analysis(name)

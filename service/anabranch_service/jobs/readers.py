@@ -36,7 +36,9 @@ _ACCEPTED = TypeAdapter(tuple[Task, Estimate])
 
 # Each reader is a fork of one process, which has the libraries loaded and no threads.
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, _ANSWERS, "anabranch_service.logs", "anabranch_service.settings"])
+_context.set_forkserver_preload(
+    [__name__, _ANSWERS, "h5py", "anabranch_service.logs", "anabranch_service.settings"]
+)
 
 
 def start_readers(niceness: int) -> None:
