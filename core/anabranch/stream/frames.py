@@ -1,4 +1,4 @@
-"""The numbers in a data frame, by its own library's calls. Narwhals took several times the method's time."""
+"""The numbers in a data frame, by its own library's calls. Narwhals is slower than the method itself."""
 
 from collections.abc import Callable
 from typing import Any
@@ -56,8 +56,6 @@ def _arrow(table: Any) -> Numeric:
             row[:] = column if column.type == double else column.cast(double, safe=False)
         return values.T
 
-    double, tests = (
-        pa.float64(),
-        (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal),
-    )
+    double = pa.float64()
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
     return [field.name for field in table.schema if any(test(field.type) for test in tests)], read

@@ -1,7 +1,7 @@
 """Panes: the runs of records that are linked together, which have a least and a greatest size.
 
 A large group is cut into several, which lasting ids tie together. Linking is quadratic where records
-lie apart, and no index helps in many dimensions, so this keeps it linear. A small group is too sparse to show
+lie apart, since each leads a ball of its own, so this keeps it linear. A small group is too sparse to show
 its clusters, so the records before it fill up its pane as context.
 """
 

@@ -39,6 +39,7 @@ from anabranch.stream.rules.scratch import TARGET_SQUARES, TARGETS, Scratch
 from anabranch.stream.rules.sweeping import Sweep, enter, keep_within
 
 FIRST_BLOCKS = 8
+"""The blocks first searched for a leader's links. Each further search takes twice as many."""
 
 
 @leaf

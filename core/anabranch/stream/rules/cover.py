@@ -18,9 +18,11 @@ from anabranch.stream.rules.sweeping import Sweep, closest, enter, keep_within
 UNCOVERED, PADDING = -1, -2
 SLACK = 1.001
 """Bounds that spare work are widened by this, so that rounding never hides a link."""
-EXACT_BLOCKS, REMOTE, REMOTE_ENTRIES = 64, 8, 8
-"""Among more blocks than this, a query that many of the cover's distances from every leader is measured to
-so many entries of the nearest one's ball. All its rivals would be in reach, and none is an eighth nearer."""
+REMOTE, REMOTE_ENTRIES = 8, 8
+"""A query this many of the cover's distances from every leader is about as far from all of a cluster, so
+no ball could be ruled out. It is measured to a few entries of the nearest ball, which errs by under 1/7."""
+EXACT_BLOCKS = 64
+"""In a pane of no more blocks, every search is exact."""
 
 
 class Cover(NamedTuple):

@@ -1,4 +1,4 @@
-"""Sweeps: which of some points are within a distance of a query. Most of the method's time is spent here.
+"""Sweeps: which of some points are within a distance of a query. It is the method's hottest loop.
 
 A set of points is a list of entries. Each is a block's index above the mask of the lanes that it takes.
 """
