@@ -258,7 +258,7 @@ class Pipeline:
         if known:
             state.scores = state.scores or LabelScores()
             # Not by `to_numpy`, which imports pandas.
-            state.scores.add(np.array(known, np.int32)[np.from_dlpack(indices)], labels)
+            state.scores.add(np.array(known, np.int32)[np.from_dlpack(indices).astype(int)], labels)
 
     def _reject_all(self, records: Records, source: str, cause: str) -> None:
         for row in records.rows.tolist():
