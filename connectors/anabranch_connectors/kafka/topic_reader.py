@@ -1,5 +1,6 @@
 """Reads every partition of a user's topic in batches, merged by time."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable
 from itertools import filterfalse
@@ -22,6 +23,7 @@ PATIENCE_SECONDS = 3.0
 """How long the merge waits for a partition that has messages but delivers none."""
 MAX_HELD_BYTES = 32 * 2**20
 REFRESH_SECONDS = 10.0
+STALLED_SECONDS, CLOSE_SECONDS = 8.0, 5.0
 
 
 class Messages(NamedTuple):
@@ -45,7 +47,7 @@ class Loss(NamedTuple):
 
 
 class TopicChanged(ConnectionError):
-    """The topic was deleted, replaced or cut back. A new reader sorts that out."""
+    """The topic was deleted, replaced or cut back, or its consumer stalled. A new reader sorts that out."""
 
 
 def _integers(values: Iterable[int], count: int) -> NDArray[np.int64]:
@@ -78,6 +80,9 @@ class TopicReader:
         self._newest: dict[int, int] = {}  # Each partition's latest timestamp.
         self._behind: dict[int, float] = {}  # When each partition that has more to give last gave any.
         self._paused: set[int] = set()
+        self._next: dict[int, int] = {}
+        self._owed: dict[int, int] = {}  # The part of `_next` for which Kafka had more.
+        self._owed_since = 0.0
         self._refreshed = time.monotonic()
         offsets = self._first_offsets(source, {each: resume(topic, each) for each in range(topic.partitions)})
         self._consumer = cluster.consumer(group, when_out_of_range="error")
@@ -113,6 +118,7 @@ class TopicReader:
             [TopicPartition(self.topic.name, *each) for each in offsets.items()]
         )
         self._behind.update(dict.fromkeys(offsets, time.monotonic()))
+        self._next.update(offsets)
 
     @property
     def caught_up(self) -> bool:
@@ -156,10 +162,12 @@ class TopicReader:
             # Producers' clocks may step back, but a partition's order must hold.
             times[own] = np.maximum.accumulate(np.maximum(times[own], self._newest.get(partition, -1)))
             self._newest[partition], self._behind[partition] = int(times[own[-1]]), now
+            self._next[partition] = int(offsets[own[-1]]) + 1
             if ended.get(partition, 0) <= offsets[own[-1]]:
                 ended.pop(partition, None)
         for partition in ended:
             self._behind.pop(partition, None)
+            self._next[partition] = ended[partition]
         fresh: tuple[Any, ...] = (values, partitions, offsets, times)
         self._held = Messages._make(map(np.concatenate, zip(self._held, fresh, strict=True)))
 
@@ -201,6 +209,16 @@ class TopicReader:
             self.starts.update(starts := self._cluster.offsets(topic.name, added, OffsetSpec.earliest()))
             self.topic = topic
             self._assign(starts)
+        self._check_delivery()
+
+    def _check_delivery(self) -> None:
+        """Asks Kafka, with another client, whether there is more than the consumer delivers."""
+        if not (self._owed and self._owed.items() <= self._next.items()):
+            ends = self._cluster.offsets(self.topic.name, self._next, OffsetSpec.latest())
+            self._owed = {each: self._next[each] for each, end in ends.items() if self._next[each] < end}
+            self._owed_since = time.monotonic()
+        elif time.monotonic() > self._owed_since + STALLED_SECONDS:
+            raise TopicChanged(f'"{self.topic.name}" has new messages, but Kafka has stopped delivering them')
 
     def note_offsets(self, offsets: dict[int, int]) -> None:
         """Commits to Kafka, for lag tools only."""
@@ -212,4 +230,7 @@ class TopicReader:
             return
 
     def close(self) -> None:
-        self._consumer.close()
+        """The client's own close has no time limit, and must not hold up the next reader."""
+        closing = threading.Thread(target=self._consumer.close, daemon=True)
+        closing.start()
+        closing.join(CLOSE_SECONDS)
