@@ -11,7 +11,7 @@ import httpx
 import uvicorn
 from fastapi import FastAPI, Response
 
-from anabranch_service.web import listen, url_of
+from anabranch_service.hosting.listening import listen, url_of
 
 app = FastAPI()
 

@@ -4,8 +4,8 @@ import tempfile
 from contextlib import contextmanager
 
 from anabranch_connectors.client import Client
-from tests.support.browser import chromium
-from tests.support.service import Service
+from testbed.browser import chromium
+from testbed.service import Service
 
 # Notes the time of each click, and when each frame had been painted.
 WATCH = """() => {

@@ -5,11 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
-import numba
 import numpy as np
 import xarray as xr
 
@@ -38,10 +36,10 @@ def cells(paths: np.ndarray) -> int:
 def click_times(folder: Path, example: str, **options: int) -> list[float]:
     """Milliseconds for clicks all over the page of a double gyre's job."""
     # Imported here, so that the GPU's suite needs neither a browser nor the service.
-    from tests.ensemble.page import redrawing
-    from tests.support.browser import chromium, click_at, visit
-    from tests.support.jobs import AT_FULL_PRIORITY, finished_job
-    from tests.support.service import Service
+    from testbed.browser import chromium, click_at, visit
+    from testbed.ensemble_page import redrawing
+    from testbed.jobs import AT_FULL_PRIORITY, finished_job
+    from testbed.service import Service
 
     times = []
     with Service(folder, env=AT_FULL_PRIORITY) as service:
@@ -53,16 +51,6 @@ def click_times(folder: Path, example: str, **options: int) -> list[float]:
                 times.append(took.milliseconds)
                 page.wait_for_timeout(400)  # or the next would count as a double click
     return times
-
-
-@contextmanager
-def on_threads(count: int) -> Iterator[None]:
-    before = numba.get_num_threads()
-    numba.set_num_threads(count)
-    try:
-        yield
-    finally:
-        numba.set_num_threads(before)
 
 
 def whole_case(folder: Path, *arguments: str) -> Iterator[Row]:

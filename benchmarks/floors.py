@@ -14,8 +14,8 @@ from pyarrow import csv
 
 from anabranch import SubspaceStream
 from anabranch.stream.explain import neighbourhood_graph
-from benchmarks import data
 from benchmarks.harness import best_seconds
+from testbed import data
 
 GOAL = "3 times at most"
 BODY_VALUES = 400_000

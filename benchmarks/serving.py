@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from anabranch_connectors.batches import Batch, Roles
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, chunks
-from tests.support.service import Service, environment
+from testbed.service import Service, environment
 
 # A process inherits its parent's peak memory, so a small one stands between.
 _MEASURE = """

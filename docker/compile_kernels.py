@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from anabranch.stream.engine import warm_up
-from anabranch_service.jobs.local import run_here
+from anabranch_service.jobs.commands.local import run_here
 
 EXAMPLES = {
     "bootstrap": ["vortices"],

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.data import KDD99
-from tests.support.jobs import AT_FULL_PRIORITY, job_when
+from anabranch_connectors.queries.streams import stream_view
+from testbed.data import KDD99
+from testbed.jobs import AT_FULL_PRIORITY, job_when
+from testbed.needs import program, real_data
+from testbed.service import Service, anabranch, environment
 from tests.support.manual import PAGES, ROOT, fenced, shell_lines, write_fields, write_records
-from tests.support.needs import program, real_data
-from tests.support.service import Service, anabranch, environment
 
 URL = "http://127.0.0.1:8000"
 RUN = re.compile(r"anabranch (?!serve|demo|worker)|curl |API=")
@@ -92,7 +93,7 @@ def test_the_kdd99_walk_through_holds(tmp_path, service):
     )
     assert fed.returncode == 0, fed.stderr
     printed = shell(queries, tmp_path, service)
-    findings = service.store.view("kdd99").findings(limit=1_000)
+    findings = stream_view(service.store, "kdd99").findings(limit=1_000)
     assert "serror_rate" in printed
     assert len((tmp_path / "outliers.csv").read_text().splitlines()) == 101
     told = {

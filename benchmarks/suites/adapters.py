@@ -18,8 +18,8 @@ from sklearn.preprocessing import minmax_scale, scale
 
 from anabranch import river, sklearn
 from anabranch.stream.engine import warm_up
-from benchmarks import data
 from benchmarks.harness import Row, best_seconds, one_core
+from testbed import data
 
 RECORDS = 50_000
 PATIENCE_SECONDS = 3

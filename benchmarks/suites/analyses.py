@@ -23,8 +23,8 @@ from anabranch.bootstrap.examples import vortices
 from benchmarks import bare_analyses
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import whole_process
-from tests.support.jobs import submit
-from tests.support.service import ANABRANCH, Service
+from testbed.jobs import submit
+from testbed.service import ANABRANCH, Service
 
 SCRIPT = [sys.executable, "-m", bare_analyses.__name__]
 ENTRIES = {"bootstrap": "analyze", "volume": "cluster", "ensemble": "analyze"}

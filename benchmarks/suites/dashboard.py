@@ -23,12 +23,13 @@ from bokeh.plotting import figure
 from bokeh.resources import INLINE
 from websockets.exceptions import ConnectionClosed
 
+from anabranch_connectors.queries.streams import stream_view
 from benchmarks.dashboards import GRAPHS, WATCH, seconds_to_open, watched_service
 from benchmarks.floors import GOAL, graph_of, shapes
 from benchmarks.harness import Row, best_seconds
-from tests.support.browser import click_at, visit
-from tests.support.plant import plant, wide
-from tests.support.tabs import Tab
+from testbed.browser import click_at, visit
+from testbed.plant import plant, wide
+from testbed.tabs import Tab
 
 TABS = 20
 
@@ -52,7 +53,7 @@ def beside_floors(service, client, browser):
     for number, shape in enumerate(shapes()):
         if shape.values.shape[1] >= 1_000 or shape.group_size > 1_000:
             client.send(f"s{number}", shape.table, group_size=shape.group_size)
-            group = service.store.view(f"s{number}").group(0)
+            group = stream_view(service.store, f"s{number}").group(0)
             floor = painted + sum(best_seconds(partial(graph_of, group, space)) for space in group.spaces[:2])
             seconds = opened(f"{service.url}/streams/s{number}?tab=records", GRAPHS)
             yield Row(f"Opening the graphs: {shape.name}", seconds, "s", "its floor", floor, GOAL)

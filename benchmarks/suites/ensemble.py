@@ -22,10 +22,10 @@ from scipy.ndimage import map_coordinates
 
 from anabranch import ensemble
 from anabranch.ensemble.examples import global_wind
-from benchmarks.ensemble import cells, click_times, gyre_paths, on_threads, paper_case
+from benchmarks.ensemble import cells, click_times, gyre_paths, paper_case
 from benchmarks.harness import Row, best_seconds, one_core
-from tests.ensemble.naive import ragged_paths
-from tests.support.service import anabranch
+from testbed.ensembles import on_threads, ragged_paths
+from testbed.service import anabranch
 
 
 def rows() -> Iterator[Row]:

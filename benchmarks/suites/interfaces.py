@@ -24,7 +24,7 @@ from benchmarks.bare_server import bare_server
 from benchmarks.floors import GOAL, as_csv, as_json_lines, shapes, stored_in
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import warmed, whole_process
-from tests.support.service import ANABRANCH, Service, anabranch
+from testbed.service import ANABRANCH, Service, anabranch
 
 READ = "import sys, pyarrow.csv; table = pyarrow.csv.read_csv(sys.argv[1])"
 READ_AND_LEARN = f"""{READ}

@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, packed, post, warmed
-from tests.support.jobs import ENDLESS, finished_job, job_process, submit, wait_until_gone
-from tests.support.service import Service
-from tests.support.waiting import wait_for
+from testbed.jobs import ENDLESS, finished_job, job_process, submit, wait_until_gone
+from testbed.service import Service
+from testbed.waiting import wait_for
 
 RATE, STREAM_SECONDS = 50_000, 12
 

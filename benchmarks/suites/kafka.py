@@ -39,19 +39,20 @@ from river.cluster import DBSTREAM
 from anabranch.stream.engine import warm_up
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
 from anabranch_connectors.client import Client
-from anabranch_connectors.kafka.cluster import Cluster
+from anabranch_connectors.config.reading import ReadOptions
+from anabranch_connectors.config.topics import TopicSource
+from anabranch_connectors.kafka.cluster import KafkaCluster
 from anabranch_connectors.kafka.source import TopicFeed
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.records.reader import Reader
-from anabranch_connectors.relay_settings import TopicSource
-from benchmarks.data import KDD99, data_folder
 from benchmarks.floors import GOAL, shapes, stored_in
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed
-from tests.support.deployment import Deployment
-from tests.support.kafka import Broker, unique
-from tests.support.waiting import wait_for
+from testbed.data import KDD99, data_folder
+from testbed.deployment import Deployment
+from testbed.kafka import Broker, unique
+from testbed.waiting import wait_for
 
 PARTITIONS, PACED_GROUPS = 6, 400
 UNIT = "records/CPU s"
@@ -126,7 +127,7 @@ def reading(case, broker, topic, count, goal):
 
 def anabranch(broker, topic, count):
     with closing(
-        TopicFeed(Cluster(broker.hosts), TopicSource(topic=topic), Columns(), "benchmark", lambda _: 0)
+        TopicFeed(KafkaCluster(broker.hosts), TopicSource(topic=topic), Columns(), "benchmark", lambda _: 0)
     ) as feed:
         start, read = time.process_time(), 0
         while read < count:
@@ -178,7 +179,7 @@ def cpu_seconds(*processes):
 
 
 def reaches(web, stream, records):
-    view = web.store.view(stream)
+    view = stream_view(web.store, stream)
     wait_for(lambda: (now := view.progress()).records + now.waiting >= records, stream)
 
 
@@ -227,7 +228,7 @@ def backlog(web, stream, ready, count):
     processor.resume()
     reaches(web, stream, count)
     seconds = cpu_seconds(processor) - start
-    stored = sum(path.stat().st_size for path in web.store.view(stream).shelf.folder.iterdir())
+    stored = sum(path.stat().st_size for path in stream_view(web.store, stream).storage.folder.iterdir())
     web.http.delete(f"/streams/{stream}")
     return seconds, stored
 
@@ -290,7 +291,7 @@ def beside_floors(web, broker):
 def labels_out(deployment, broker):
     web, table, topic = deployment.web, blocks(100_000), f"{deployment.prefix}.labels"
     cluster, producer = (
-        Cluster(broker.hosts),
+        KafkaCluster(broker.hosts),
         Producer({"bootstrap.servers": broker.hosts, "compression.type": "lz4"}),
     )
     partitions = range(cluster.ensure_topic(topic, PARTITIONS).partitions)
@@ -328,7 +329,7 @@ def carried(broker, data):
 
 
 def consumed(broker, topic, count, partitions=PARTITIONS):
-    with closing(Cluster(broker.hosts).consumer(unique("floor"), "error")) as consumer:
+    with closing(KafkaCluster(broker.hosts).consumer(unique("floor"), "error")) as consumer:
         consumer.assign([TopicPartition(topic, partition, 0) for partition in range(partitions)])
         values = []
         while len(values) < count:

@@ -19,9 +19,9 @@ import polars as pl
 from anabranch import SubspaceStream, river, sklearn
 from anabranch.stream import model
 from anabranch.stream.rules import windows
-from benchmarks.data import blobs
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process
+from testbed.data import blobs
 
 SHAPES = [(5, 50, 400), (40, 1_000, 40), (1_000, 1_000, 4), (40, 100_000, 1)]
 KERNELS = [(model, "take_in"), (model, "scale_records"), (model, "cluster_spaces"), (windows, "review")]

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from benchmarks.harness import Row
 from benchmarks.serving import blocks, bodies, packed, post, warmed
-from tests.support.service import Service
+from testbed.service import Service
 
 REQUESTS, ARRANGEMENTS, RECORDS = 2_000, 20, 300
 
@@ -45,7 +45,7 @@ def restless(random, turn):
 
 def megabytes(service):
     store, sizes = service.store, Counter()
-    prefix = store.shelf(store.info("s")).prefix
+    prefix = store.storage(store.info("s")).prefix
     for key in store.redis.scan_iter(f"{prefix}*"):
         size = store.redis.memory_usage(key, samples=0) / 1e6
         sizes[f"In Redis: {key.decode().removeprefix(prefix).partition(':')[0]}"] += size

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.dashboards import seconds_to_open, watched_service
 from benchmarks.harness import Row
-from tests.support.plant import as_table
+from testbed.plant import as_table
 
 GROUPS, GROUP_SIZE, WINDOW = 1_000_000, 30, 1_000
 VIEWS = {

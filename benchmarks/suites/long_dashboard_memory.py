@@ -13,8 +13,8 @@ import psutil
 
 from benchmarks.dashboards import watched_service
 from benchmarks.harness import Row
-from tests.support.browser import visit
-from tests.support.plant import plant
+from testbed.browser import visit
+from testbed.plant import plant
 
 MINUTES = 30
 VIEWS = ("Subspaces", "Records", "Clusters", "Outliers", "click", "Variables")

@@ -15,8 +15,9 @@ import numpy as np
 
 from anabranch import ensemble
 from anabranch.ensemble import gpu
-from benchmarks.ensemble import cells, gyre_paths, on_threads, paper_case
+from benchmarks.ensemble import cells, gyre_paths, paper_case
 from benchmarks.harness import Row, best_seconds
+from testbed.ensembles import on_threads
 
 
 def rows() -> Iterator[Row]:

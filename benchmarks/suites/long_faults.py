@@ -16,8 +16,8 @@ from statistics import median
 
 from anabranch.stream.engine import warm_up
 from benchmarks.harness import Row
-from tests.support.faults import EmbeddedFaultRun, FaultRun, KafkaFaultRun
-from tests.support.kafka import Broker
+from testbed.faults import EmbeddedFaultRun, FaultRun, KafkaFaultRun
+from testbed.kafka import Broker
 
 FAULTS, SEED = 100, 1
 

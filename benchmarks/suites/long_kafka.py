@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.serving import warmed
 from benchmarks.suites.long_service import soak
-from tests.support.deployment import Deployment
-from tests.support.kafka import Broker
+from testbed.deployment import Deployment
+from testbed.kafka import Broker
 
 
 def rows():

@@ -15,7 +15,7 @@ from statistics import mean
 
 from benchmarks.harness import Row
 from benchmarks.serving import blocks, bodies, packed, post, warmed
-from tests.support.service import Service
+from testbed.service import Service
 
 REQUESTS, RECORDS = 10_000, 5_000
 STRETCH = 200

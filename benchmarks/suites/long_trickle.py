@@ -9,8 +9,8 @@ import time
 
 from benchmarks.harness import Row
 from benchmarks.serving import blocks, warmed
-from tests.support.service import Service
-from tests.support.waiting import wait_for
+from testbed.service import Service
+from testbed.waiting import wait_for
 
 
 def rows():

@@ -17,7 +17,7 @@ import numpy as np
 import xarray as xr
 
 from benchmarks.harness import Row
-from tests.support.service import ANABRANCH
+from testbed.service import ANABRANCH
 
 SIDE = 512
 LIBRARY_CALL = """

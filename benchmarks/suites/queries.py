@@ -24,12 +24,13 @@ from anabranch.stream import explain, scores
 from anabranch.stream.engine import warm_up
 from anabranch.stream.results import OUTLIER
 from anabranch_connectors.client import Client
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.store import segments
 from benchmarks.bare_server import bare_server
 from benchmarks.floors import GOAL, graph_of, shapes
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, whole_process
-from tests.support.service import ANABRANCH, Service
+from testbed.service import ANABRANCH, Service
 
 MANY_STREAMS = 200
 PLAIN_ROUTES = (
@@ -62,7 +63,7 @@ def rows():
             found = []
             for stream, shape in streams.items():
                 url = f"/streams/{stream}{route}"
-                call = work and work(service.store.view(stream), service.http.get(url))
+                call = work and work(stream_view(service.store, stream), service.http.get(url))
                 found.append(timed(f"`{route or '/'}`: {shape.name}", url, call))
             yield max(found, key=lambda row: row.value / row.reference)
         yield from starts(service)
@@ -106,7 +107,7 @@ def blame(view, answer):
 
 def agreement(view, answer):
     count = max((item["groups"] for item in answer.json()["items"]), default=0)
-    frames = [segments.frame_of(view.shelf, index) for index in range(count)]
+    frames = [segments.frame_of(view.storage, index) for index in range(count)]
     return lambda: [
         scores.agreement(full.labels, other.labels)
         for full, *others in map(segments.read_spaces, frames)

@@ -26,11 +26,11 @@ from anabranch_connectors.records import kdd99
 from anabranch_connectors.records.bodies import read_bytes
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.reader import Reader
-from benchmarks import data
 from benchmarks.floors import as_csv, as_json_lines
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process
-from tests.support.service import ANABRANCH, Service
+from testbed import data
+from testbed.service import ANABRANCH, Service
 
 BODY_RECORDS = 10_000
 BARE_READ = (

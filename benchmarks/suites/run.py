@@ -13,10 +13,10 @@ from pathlib import Path
 import pyarrow.csv
 
 from anabranch.stream.engine import warm_up
-from benchmarks.data import KDD99, data_folder
 from benchmarks.harness import Row
 from benchmarks.serving import blocks, whole_process
-from tests.support.service import ANABRANCH
+from testbed.data import KDD99, data_folder
+from testbed.service import ANABRANCH
 
 PEER = """
 import sys, numpy as np, pyarrow as pa, pyarrow.csv as csv, pyarrow.parquet as pq

@@ -18,12 +18,12 @@ from pathlib import Path
 from anabranch.stream.engine import warm_up
 from benchmarks.bare_server import bare_server
 from benchmarks.dashboards import seconds_to_open
-from benchmarks.data import KDD99, data_folder
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed, whole_process
-from tests.support.browser import chromium
-from tests.support.service import ANABRANCH, Service
-from tests.support.waiting import wait_for
+from testbed.browser import chromium
+from testbed.data import KDD99, data_folder
+from testbed.service import ANABRANCH, Service
+from testbed.waiting import wait_for
 
 
 def rows():

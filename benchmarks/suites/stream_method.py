@@ -13,9 +13,9 @@ from river.cluster import DBSTREAM
 from sklearn.cluster import DBSCAN, MiniBatchKMeans
 
 from anabranch import SubspaceStream
-from benchmarks.data import blobs, blocks, kdd99
 from benchmarks.harness import Row, best_seconds, one_core
-from benchmarks.kdd99_quality import groups_of, label_scores, quality
+from testbed.data import blobs, blocks, kdd99
+from testbed.kdd99_quality import groups_of, label_scores, quality
 
 
 def anabranch(groups, **settings):

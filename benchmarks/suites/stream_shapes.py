@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from anabranch import SubspaceStream
-from benchmarks.data import blobs, blocks
 from benchmarks.harness import Row, one_core
-from benchmarks.kdd99_quality import groups_of
 from benchmarks.suites.stream_method import anabranch, k_means, rate
+from testbed.data import blobs, blocks
+from testbed.kdd99_quality import groups_of
 
 
 def with_outliers(random, records, variables, share=0.05):

@@ -24,9 +24,9 @@ from anabranch.volume.bins import Histogram
 from anabranch.volume.merging import merge_tree
 from anabranch.volume.tree import ClusterTree
 from benchmarks.harness import Row, best_seconds, one_core
-from tests.support.browser import chromium, visit
-from tests.support.service import anabranch
-from tests.volume.looking import choose, settled
+from testbed.browser import chromium, visit
+from testbed.service import anabranch
+from testbed.volume_page import choose, settled
 
 DEPTH = 4
 TREE_BINS = 120_000

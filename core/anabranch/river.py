@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
+from anabranch.intake.columns import as_columns
 from anabranch.stream.engine import SubspaceStream
-from anabranch.stream.groups import as_columns
 from anabranch.stream.results import OUTLIER, GroupResult
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, check_group_teaches
 

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from anabranch.errors import InputError
+from anabranch.intake.columns import as_columns
 from anabranch.stream.engine import SubspaceStream
-from anabranch.stream.groups import as_columns
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, MIN_GROUP_SIZE, check_group_teaches, group_size_for
 
 GROUP_OF_TINY_BATCHES = 100

@@ -11,7 +11,9 @@ from markupsafe import Markup
 from redis import RedisError
 
 from anabranch.stream.results import FULL_SPACE
-from anabranch_connectors.store.model import NotFound, StreamStatus
+from anabranch_connectors.queries.answers import StreamStatus
+from anabranch_connectors.queries.streams import statuses, stream_view
+from anabranch_connectors.store.model import NotFound
 from anabranch_dashboard import jobs
 from anabranch_dashboard.jobs.panel import jobs_panel
 from anabranch_dashboard.layout import card, join, live_html, notice
@@ -26,7 +28,7 @@ _MOST_SPARKLINES = 50
 
 
 @dataclass
-class Overview:
+class StreamTable:
     """The table of streams, built once for all tabs."""
 
     store: Any
@@ -41,7 +43,7 @@ class Overview:
             if time.monotonic() - self._built >= 0.9 * REFRESH:
                 self._built = time.monotonic()
                 try:
-                    self._html = self._table(self.store.streams())
+                    self._html = self._table(statuses(self.store))
                 except RedisError:
                     self._html = notice(STORE_AWAY, "bad")
             return self._html
@@ -60,7 +62,9 @@ class Overview:
             return Markup()
         first = max(0, status.groups - RECENT_GROUPS)
         try:
-            river = self.store.view(status.name).river(FULL_SPACE, first, status.groups - 1, _SPARK_POINTS)
+            river = stream_view(self.store, status.name).river(
+                FULL_SPACE, first, status.groups - 1, _SPARK_POINTS
+            )
         except NotFound:
             return Markup()
         shapes = [
@@ -78,8 +82,8 @@ class Overview:
 
 def home_page(visit: Visit) -> Screen:
     if not hasattr(visit.state, "overview"):
-        visit.state.overview = Overview(visit.state.store)
-    overview: Overview = visit.state.overview
+        visit.state.overview = StreamTable(visit.state.store)
+    overview: StreamTable = visit.state.overview
     welcome = render("welcome", url=visit.base_url)
     streams = live_html(overview.html() or welcome)
 

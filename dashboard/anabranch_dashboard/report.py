@@ -10,8 +10,8 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from anabranch.stream.results import WindowSummary
+from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store.model import NotFound, QueuedFinding
-from anabranch_connectors.store.view import StreamView
 from anabranch_dashboard.stream.blank import report_page
 from anabranch_dashboard.stream.focus import Focus
 from anabranch_dashboard.stream.panel import Frame, Panel, encode

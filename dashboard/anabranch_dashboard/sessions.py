@@ -4,7 +4,6 @@ bokeh-fastapi 0.1.8 never frees a closed session, and opens one for any token th
 mended here. It checks no origin either: the service's guard does, before a request gets this far.
 """
 
-import logging
 import secrets
 
 from bokeh.application import Application
@@ -21,8 +20,6 @@ SOCKET_PATH = "/live/ws"
 CONNECT_WITHIN_MS = 120_000
 """How long a session waits for its browser, which may be loading scripts over a slow line."""
 MOST_UNCONNECTED = 50
-
-logging.getLogger("bokeh_fastapi").setLevel(logging.WARNING)  # it logs every tab that closes
 
 
 class Sessions(BokehFastAPI):

@@ -13,9 +13,9 @@ from anabranch.bootstrap.examples import EXAMPLES
 from anabranch.bootstrap.mds import place, surrounded
 from anabranch.fields import vector_field
 from anabranch_connectors.fields import open_fields, write_netcdf
+from testbed.needs import real_data
 from tests.bootstrap import naive
 from tests.bootstrap.flows import dataset, lamb_oseen, rms, square
-from tests.support.needs import real_data
 
 X, Y, STEP = square(33)
 VORTEX = dataset(lamb_oseen(X, Y, 0.25), y=Y[:, 0], x=X[0])

@@ -2,9 +2,9 @@ import pytest
 
 from anabranch.stream.engine import warm_up
 from anabranch_connectors.client import Client
-from tests.support.browser import chromium
-from tests.support.plant import plant
-from tests.support.service import Service
+from testbed.browser import chromium
+from testbed.plant import plant
+from testbed.service import Service
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anabranch.stream.results import SubspaceSummary
-from anabranch_connectors.store.model import River
+from anabranch_connectors.queries.answers import River
 from anabranch_dashboard import formats
 from anabranch_dashboard.layout import card, stats, table
 from anabranch_dashboard.palette import HUES, OUTLIER, cluster_colour

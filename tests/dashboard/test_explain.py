@@ -5,7 +5,7 @@ import pytest
 
 from anabranch import SubspaceStream
 from anabranch.stream.explain import neighbourhood_graph, scaled, space_points
-from benchmarks.data import blobs
+from testbed.data import blobs
 
 
 def test_a_gap_is_taken_from_the_most_similar_whole_record_so_its_record_is_drawn_in_its_cluster():

@@ -5,10 +5,10 @@ import json
 from markupsafe import escape
 
 from anabranch_dashboard.stream import blank
+from testbed.browser import click_at, visit
+from testbed.plant import plant
+from testbed.service import anabranch
 from tests.dashboard.page import MARKUP, RIVER_MIDDLE, WINDOW_STRIP, axis_ends_at, data, open_tab, see
-from tests.support.browser import click_at, visit
-from tests.support.plant import plant
-from tests.support.service import anabranch
 
 ENDS_SCRIPT = "</script><!--<script>"
 

@@ -16,12 +16,12 @@ from websockets.sync.client import connect
 from anabranch_connectors.client import Client
 from anabranch_dashboard.app import mount_dashboard
 from anabranch_dashboard.stream.panel import Panel
+from testbed.browser import visit
+from testbed.plant import plant
+from testbed.service import Service
+from testbed.tabs import Tab
+from testbed.waiting import wait_for
 from tests.dashboard.page import axis_ends_at, focus, see
-from tests.support.browser import visit
-from tests.support.plant import plant
-from tests.support.service import Service
-from tests.support.tabs import Tab
-from tests.support.waiting import wait_for
 
 TOKEN, READ_TOKEN = "full-" + "a" * 24, "read-" + "b" * 24
 

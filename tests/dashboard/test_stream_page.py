@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 from anabranch_dashboard.palette import cluster_colour
+from testbed.browser import click_at, point_at, visit, wait_until_drawn
+from testbed.plant import plant, wide
+from testbed.waiting import wait_for
 from tests.dashboard.page import (
     MARK_STRIP,
     MARKUP,
@@ -20,9 +23,6 @@ from tests.dashboard.page import (
     open_tab,
     see,
 )
-from tests.support.browser import click_at, point_at, visit, wait_until_drawn
-from tests.support.plant import plant, wide
-from tests.support.waiting import wait_for
 
 TABS = ("Subspaces", "Records", "Clusters", "Outliers", "Variables")
 

@@ -1,8 +1,8 @@
 import pytest
 
-from anabranch_connectors.kafka.cluster import Cluster
+from anabranch_connectors.kafka.cluster import KafkaCluster
+from testbed.kafka import Broker
 from tests.service.conftest import kernels, name, redis_url, store  # noqa: F401
-from tests.support.kafka import Broker
 
 
 @pytest.fixture(scope="session")
@@ -13,4 +13,4 @@ def broker(tmp_path_factory):
 
 @pytest.fixture
 def cluster(broker):
-    return Cluster(broker.hosts)
+    return KafkaCluster(broker.hosts)

@@ -12,21 +12,22 @@ import pytest
 
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
-from anabranch_connectors.relay_settings import AlertSettings
-from anabranch_connectors.store.config import StreamConfig
+from anabranch_connectors.config.alerts import AlertSettings
+from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.queries.streams import stream_view
+from anabranch_connectors.store.bookmarks import Bookmarks
 from anabranch_connectors.webhooks import signature
+from anabranch_service.alerts import outbox as delivery
+from anabranch_service.alerts import raising as alerting
+from anabranch_service.alerts.outbox import Outbox, alert_counts
+from anabranch_service.alerts.raising import Alerts
+from anabranch_service.alerts.surge import SurgeWatch
 from anabranch_service.processing import journal
 from anabranch_service.processing.redis_loop import RedisLoop
-from anabranch_service.relay import alerts as alerting
-from anabranch_service.relay import outbox as delivery
-from anabranch_service.relay.alerts import Alerts
-from anabranch_service.relay.notes import Notes
-from anabranch_service.relay.outbox import Outbox, alert_counts
-from anabranch_service.relay.surge import SurgeWatch
-from tests.service.helpers import SIZE, VARIABLES, batch, plant
-from tests.support.faults import as_csv
-from tests.support.service import Service
-from tests.support.waiting import wait_for
+from testbed.faults import as_csv
+from testbed.offline import SIZE, VARIABLES, batch, plant
+from testbed.service import Service
+from testbed.waiting import wait_for
 
 SECRET = "a-signing-secret"
 CALM = plant(19)
@@ -67,14 +68,16 @@ class Watched:
         self._sendings += 1
         Sender(self.store, RedisBus(self.store.redis)).send(self.info, batch(table), f"part-{self._sendings}")
         wait_for(
-            lambda: any(self.loop.step() or not self.store.view("plant").status().queued for _ in range(5)),
+            lambda: any(
+                self.loop.step() or not stream_view(self.store, "plant").status().queued for _ in range(5)
+            ),
             "work",
         )
         return self
 
     def alerts(self, about=None):
         relay = Alerts(Outbox(self.store.redis, [self.URL], SECRET), "https://plant.example/")
-        while relay.visit(self.store.view("plant"), Notes(self.store, self.info)):
+        while relay.visit(stream_view(self.store, "plant"), Bookmarks(self.store, self.info)):
             pass
         letters = self.store.redis.lpop(delivery._key(self.URL), 10_000) or []
         found = [json.loads(letter)["body"] for letter in letters]
@@ -124,7 +127,7 @@ def test_a_shift_that_returns_within_the_cool_down_is_told_when_that_ends(store,
 @pytest.mark.parametrize("quiet", [{"enabled": False}, {"min_score": 1.0}, "muted"])
 def test_what_is_switched_off_scores_too_low_or_is_muted_raises_nothing(store, quiet):
     watched = Watched(store, **({} if quiet == "muted" else quiet)).calm().calm().shift()
-    (shift,) = store.view("plant").findings(kind="shift")
+    (shift,) = stream_view(store, "plant").findings(kind="shift")
     store.mute("plant", shift.subject, quiet == "muted")
     assert watched.alerts("shift") == []
 
@@ -135,8 +138,8 @@ def test_a_crowd_of_findings_is_capped_and_the_rest_are_counted(store, monkeypat
     told = [alert for alert in watched.alerts() if alert["type"] == "finding"]
     scores = [alert["finding"]["score"] for alert in told]
     assert scores == sorted(set(scores))
-    held_back = Notes(store, watched.info).get("alerts", alerting.Memory).held
-    everything = {finding.id for finding in store.view("plant").findings(10_000)}
+    held_back = Bookmarks(store, watched.info).get("alerts", alerting.Memory).held
+    everything = {finding.id for finding in stream_view(store, "plant").findings(10_000)}
     assert {alert["finding"]["id"] for alert in told} | held_back.keys() == everything
     assert len(told) < len(everything) / 2
 

@@ -12,15 +12,16 @@ import pytest
 
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
 from anabranch_connectors.bus.messages import End
-from anabranch_connectors.store.config import StreamConfig
-from anabranch_service.children import SETTINGS_VARIABLE
-from anabranch_service.runtime import Runtime
-from anabranch_service.settings import Settings
-from tests.service.helpers import SIZE, Offline, batch, batches, plant, results
-from tests.support.deployment import Deployment
-from tests.support.jobs import AT_FULL_PRIORITY, BRIEF, job_when, submit
-from tests.support.service import Service
-from tests.support.waiting import wait_for
+from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.queries.streams import stream_view
+from anabranch_service.hosting.children import SETTINGS_VARIABLE
+from anabranch_service.hosting.runtime import Runtime
+from anabranch_service.hosting.settings import Settings
+from testbed.deployment import Deployment
+from testbed.jobs import AT_FULL_PRIORITY, BRIEF, job_when, submit
+from testbed.offline import SIZE, Offline, batch, batches, plant, results
+from testbed.service import Service
+from testbed.waiting import wait_for
 
 TABLE = plant(60)
 ENVIRONMENT = {"ANABRANCH_JOB_LEASE": 2, **AT_FULL_PRIORITY}
@@ -49,11 +50,11 @@ def stream(running, name, **config):
 
 def reaches(running, name, **figures):
     def reached():
-        status = running.store.view(name).status()
+        status = stream_view(running.store, name).status()
         return all(getattr(status, figure) == value for figure, value in figures.items())
 
     wait_for(reached, f"{name} to have {figures}", 120)
-    return running.store.view(name)
+    return stream_view(running.store, name)
 
 
 def test_positions_rise_and_none_is_given_twice_whatever_the_threads(running, name):
@@ -101,7 +102,7 @@ def test_junk_among_good_messages_is_set_aside_with_its_position_and_cause(runni
 
 def test_a_stream_that_fails_stalls_no_other_and_catches_up_exactly(running, name, tmp_path):
     broken, healthy = stream(running, f"{name}-broken"), stream(running, name)
-    blocker = running.store.shelf(broken).folder
+    blocker = running.store.storage(broken).folder
     blocker.parent.mkdir(exist_ok=True)
     blocker.touch()
     for part in batches(TABLE, 1_000):

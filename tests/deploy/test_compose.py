@@ -9,13 +9,14 @@ from pathlib import Path
 import httpx
 import yaml
 
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.store.redis_store import Store
-from tests.service.helpers import SIZE, Offline, batch, plant, results
-from tests.support.faults import SETTINGS, as_csv
-from tests.support.kafka import free_ports, unique
-from tests.support.needs import program
-from tests.support.service import ANABRANCH, Process, anabranch, answers
-from tests.support.waiting import wait_for
+from testbed.faults import SETTINGS, as_csv
+from testbed.kafka import free_ports, unique
+from testbed.needs import program
+from testbed.offline import SIZE, Offline, batch, plant, results
+from testbed.service import ANABRANCH, Process, anabranch, answers
+from testbed.waiting import wait_for
 
 COMPOSE = Path(__file__).parents[2] / "docker" / "compose.yaml"
 TOKEN = "a-compose-token"
@@ -103,7 +104,7 @@ def test_the_composed_service_works_stops_cleanly_and_a_live_backup_restores_it_
         (restored := tmp_path / "restored").mkdir()
         shutil.copy(backup / "redis.rdb", restored / "appendonly.aof")
         composed.redis(restored)
-        view = Store(composed.redis_url, backup / "data").view("plant")
+        view = stream_view(Store(composed.redis_url, backup / "data"), "plant")
         assert view.status().records == 4_000
         composed.up("worker", backup / "data")
         wait_for(lambda: view.status().records == len(TABLE), "the bus to be replayed", 120)

@@ -1,6 +1,6 @@
 """One fault of each kind, in both modes. The benchmark `long_faults` runs a hundred, and times them."""
 
-from tests.support.faults import EmbeddedFaultRun, KafkaFaultRun
+from testbed.faults import EmbeddedFaultRun, KafkaFaultRun
 
 
 def test_on_kafka_no_fault_changes_a_result(broker, tmp_path):

@@ -14,12 +14,12 @@ from starlette.responses import PlainTextResponse
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from anabranch_service import guard
-from anabranch_service.guard import Guard
-from tests.service.helpers import SIZE, plant
-from tests.support.browser import chromium, wait_until_drawn
-from tests.support.faults import as_csv
-from tests.support.service import Service
+from anabranch_service.web import guard
+from anabranch_service.web.guard import Guard
+from testbed.browser import chromium, wait_until_drawn
+from testbed.faults import as_csv
+from testbed.offline import SIZE, plant
+from testbed.service import Service
 
 TOKEN, READ_TOKEN = "the-full-token", "the-reading-token"
 EXAMPLES = 10

@@ -11,15 +11,16 @@ import pytest
 from anabranch import InputError
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
-from anabranch_service.operation import heartbeats
-from anabranch_service.operation.health import Health, check, judge
-from anabranch_service.operation.heartbeats import Heartbeat, living
+from anabranch_connectors.queries.streams import statuses
+from anabranch_service.health.checkup import Health, check, judge
+from anabranch_service.hosting import heartbeats
+from anabranch_service.hosting.heartbeats import Heartbeat, living
+from anabranch_service.hosting.runtime import Runtime
+from anabranch_service.hosting.settings import Settings, load_settings
 from anabranch_service.processing.redis_loop import RedisLoop
-from anabranch_service.runtime import Runtime
-from anabranch_service.settings import Settings, load_settings
-from tests.service.helpers import batch, plant
-from tests.support.kafka import free_ports
-from tests.support.waiting import wait_for
+from testbed.kafka import free_ports
+from testbed.offline import batch, plant
+from testbed.waiting import wait_for
 
 
 def test_health_follows_the_work_and_not_the_processes(store, redis_url, monkeypatch):
@@ -30,7 +31,7 @@ def test_health_follows_the_work_and_not_the_processes(store, redis_url, monkeyp
 
     Heartbeat(store, "processor").beat()
     assert check(runtime).health.status == "ok"
-    (waiting,), beats, now = store.streams(), living(store.redis), time.time()
+    (waiting,), beats, now = statuses(store), living(store.redis), time.time()
     judge(stalled := Health(), [replace(waiting, lag=25)], beats, now)
     assert (stalled.status, "'plant' is stalled: 200 records wait" in stalled.problems[0]) == (
         "failing",

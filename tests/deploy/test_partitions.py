@@ -12,16 +12,17 @@ from anabranch import InputError
 from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
+from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.kafka.bus import KafkaBus
-from anabranch_connectors.kafka.cluster import Cluster
-from anabranch_connectors.store.config import StreamConfig
+from anabranch_connectors.kafka.cluster import KafkaCluster
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_service.processing import processor as processing
 from anabranch_service.processing.partitions import Partitions
 from anabranch_service.processing.redis_loop import RedisLoop
-from tests.service.helpers import SIZE, Offline, batch, batches, plant, results
-from tests.support.kafka import free_ports, unique
-from tests.support.service import environment
-from tests.support.waiting import wait_for
+from testbed.kafka import free_ports, unique
+from testbed.offline import SIZE, Offline, batch, batches, plant, results
+from testbed.service import environment
+from testbed.waiting import wait_for
 
 TABLE = plant(30)
 PARTS = batches(TABLE, 500)
@@ -65,8 +66,10 @@ def work(partitions, bus):
 
 
 def finished(partitions, store):
-    wait_for(lambda: partitions.tick(idle=True) or not store.view("plant").status().queued, "the stream")
-    return results(store.view("plant"))
+    wait_for(
+        lambda: partitions.tick(idle=True) or not stream_view(store, "plant").status().queued, "the stream"
+    )
+    return results(stream_view(store, "plant"))
 
 
 def test_a_consumer_that_repeats_and_skips_messages_changes_nothing(store, bus, undisturbed):
@@ -75,7 +78,7 @@ def test_a_consumer_that_repeats_and_skips_messages_changes_nothing(store, bus, 
     for index in (0, 0, 3, 1, 4, 9, 2, 11):
         partitions.deliver(*everything[index])
     assert finished(partitions, store) == undisturbed
-    assert store.view("plant").status().duplicates == 0
+    assert stream_view(store, "plant").status().duplicates == 0
 
 
 def test_the_floor_stays_below_what_is_in_no_checkpoint_and_trimming_below_the_floor(store, bus, monkeypatch):
@@ -127,7 +130,7 @@ def test_a_stream_moves_from_the_redis_bus_to_kafka_once_it_is_checkpointed(stor
     with pytest.raises(InputError, match="'plant' has messages on another bus"):
         send(store, bus, PARTS[5:])
     loop = RedisLoop(store, "embedded")
-    wait_for(lambda: loop.step() or not store.view("plant").status().queued, "the first bus to empty")
+    wait_for(lambda: loop.step() or not stream_view(store, "plant").status().queued, "the first bus to empty")
     loop.close()
     send(store, bus, PARTS[5:])
     work(partitions := owner(store, bus), bus)
@@ -144,7 +147,7 @@ def test_messages_of_strangers_on_the_topic_stop_nothing(broker, store, bus, und
 
 def test_without_a_broker_nothing_is_acknowledged(store, bus):
     with closing(
-        KafkaBus(Cluster(f"127.0.0.1:{free_ports(1)[0]}", {"message.timeout.ms": "300"}), store, "x", 1)
+        KafkaBus(KafkaCluster(f"127.0.0.1:{free_ports(1)[0]}", {"message.timeout.ms": "300"}), store, "x", 1)
     ) as lost:
         lost.layout = bus.layout
         with pytest.raises(BusUnavailable, match="did not confirm"):
@@ -189,6 +192,6 @@ def test_faust_starts_at_the_floor_in_redis_and_a_stalled_consumer_ends_its_proc
     assert ended.returncode == 1
     assert not list(store.data_dir.glob("*-data"))
     assert "delivers nothing of partition 0 from offset 11" in ended.stdout + ended.stderr
-    assert store.view("plant").status().queued == 500
+    assert stream_view(store, "plant").status().queued == 500
     work(partitions := owner(store, bus), bus)
     assert finished(partitions, store) == undisturbed

@@ -11,15 +11,16 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.kafka import topic_reader
 from anabranch_connectors.kafka.topic_reader import TopicReader
 from anabranch_connectors.packing import table_bytes
-from anabranch_connectors.relay_settings import TopicSource
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_service.cli import main
-from tests.service.helpers import SIZE, plant
-from tests.support.kafka import PASSWORD, unique
-from tests.support.service import Service
-from tests.support.waiting import wait_for
+from testbed.kafka import PASSWORD, unique
+from testbed.offline import SIZE, plant
+from testbed.service import Service
+from testbed.waiting import wait_for
 
 PREFIX = unique("results")
 
@@ -61,7 +62,7 @@ def numbered(start, stop):
 
 
 def stored(service, name, variable="n"):
-    view = service.store.view(name)
+    view = stream_view(service.store, name)
     groups = map(view.group, range(view.status().groups))
     return [value for group in groups for value in group.values[:, group.variables.index(variable)].tolist()]
 
@@ -267,7 +268,7 @@ def test_a_stored_source_and_the_outputs_survive_a_restart(service, broker, clus
     service.start()
     wait_for(lambda: service.status(name)["records"] == len(table), "the rest", 120)
     assert stored(service, name, "flow") == table["flow"].to_pylist()
-    view = service.store.view(name)
+    view = stream_view(service.store, name)
 
     def output(kind, complete):
         """By id, since a message may come twice."""

@@ -46,19 +46,6 @@ def pair_distances(paths, delta, measure="aedr"):
     return np.array([[of(p, q) for p, q in combinations(members, 2)] for members in paths])
 
 
-def ragged_paths(seed, seeds, members, points, dimensions, noise=0.05):
-    """Members that follow one walk, each with its own lag, noise and length. Some have no point at all."""
-    random = np.random.default_rng(seed)
-    paths = np.full((seeds, members, points, dimensions), np.nan)
-    for members_of_seed in paths:
-        walk = random.normal(0, 0.1, (2 * points, dimensions)).cumsum(axis=0)
-        for path in members_of_seed:
-            lag = random.choice([0, 0, 1, random.integers(points)])
-            length = random.choice([points, points, random.integers(points + 1)])
-            path[:length] = walk[lag : lag + length] + random.normal(0, noise, (length, dimensions))
-    return paths
-
-
 def trace(velocity, axes, seeds, times, substeps):
     """RK4 with even steps. `velocity` is (time, *grid, components), and `axes` are in that order."""
     interpolate = RegularGridInterpolator(axes, velocity, bounds_error=False)

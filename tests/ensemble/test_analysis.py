@@ -9,7 +9,7 @@ from anabranch.ensemble.explorer import Explorer
 from anabranch.ensemble.neighbourhood import neighbourhood, regions
 from anabranch.ensemble.retracing import Tracer
 from anabranch.ensemble.trends import project
-from benchmarks.ensemble import on_threads
+from testbed.ensembles import on_threads
 from tests.ensemble import naive
 from tests.ensemble.flows import cartesian, drifting, on_globe
 

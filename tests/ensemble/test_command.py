@@ -5,10 +5,10 @@ import pytest
 import xarray as xr
 
 from anabranch import InputError, ensemble
-from anabranch_service.jobs.local import run_here
+from anabranch_service.jobs.commands.local import run_here
+from testbed.needs import real_data
+from testbed.service import anabranch
 from tests.ensemble.flows import drifting
-from tests.support.needs import real_data
-from tests.support.service import anabranch
 
 
 def test_the_command_writes_the_librarys_result(tmp_path):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from anabranch import InputError, ensemble
 from anabranch.ensemble import gpu
+from testbed.ensembles import ragged_paths
 from tests.ensemble import naive
 
 Q = np.array([[1, 0], [2, 0], [3, 0], [4, 0]])
@@ -52,7 +53,7 @@ def test_a_line_against_its_shifts_and_its_tail(other, expected):
     delta=st.sampled_from([0.02, 0.2, 2]),
 )
 def test_bands_and_lanes_equal_the_naive_table(device, measure, dimensions, seed, points, noise, delta):
-    paths = naive.ragged_paths(seed, 2, 5, points, dimensions, noise)
+    paths = ragged_paths(seed, 2, 5, points, dimensions, noise)
     expected = naive.pair_distances(paths, delta, measure)
     for banded in (True, False):
         found = ensemble.pair_distances(paths, delta, measure, device, banded)
@@ -61,7 +62,7 @@ def test_bands_and_lanes_equal_the_naive_table(device, measure, dimensions, seed
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_paths_of_the_papers_length_equal_the_naive_table(device):
-    paths = naive.ragged_paths(1, 1, 4, 301, 2, noise=0.02)
+    paths = ragged_paths(1, 1, 4, 301, 2, noise=0.02)
     found = ensemble.pair_distances(paths, 0.15, device=device)
     np.testing.assert_allclose(found, naive.pair_distances(paths, 0.15), rtol=0, atol=1e-5)
 
@@ -69,7 +70,7 @@ def test_paths_of_the_papers_length_equal_the_naive_table(device):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("measure", ensemble.MEASURES)
 def test_the_band_changes_nothing_over_many_batches(measure, device):
-    paths = naive.ragged_paths(2, 300, 12, 130, 2, noise=0.01)
+    paths = ragged_paths(2, 300, 12, 130, 2, noise=0.01)
     whole = ensemble.pair_distances(paths, 0.15, measure, banded=False)
     banded = ensemble.pair_distances(paths, 0.15, measure, device)
     np.testing.assert_allclose(banded, whole, rtol=0, atol=0 if device == "cpu" else 1e-5)
@@ -78,7 +79,7 @@ def test_the_band_changes_nothing_over_many_batches(measure, device):
 @needs_gpu
 def test_a_gpu_with_little_room_takes_pairs_in_turns(monkeypatch):
     monkeypatch.setattr(gpu, "SCRATCH_BYTES", 1)
-    paths = naive.ragged_paths(3, 40, 8, 50, 2)
+    paths = ragged_paths(3, 40, 8, 50, 2)
     found = ensemble.pair_distances(paths, device="cuda")
     np.testing.assert_allclose(found, ensemble.pair_distances(paths), rtol=0, atol=1e-5)
 
@@ -90,7 +91,7 @@ def test_cuda_without_a_gpu_is_refused():
 
 
 def test_local_uncertainty_is_the_mean_over_the_members_that_exist():
-    paths = naive.ragged_paths(4, 3, 5, 12, 2)
+    paths = ragged_paths(4, 3, 5, 12, 2)
     paths[1, 0] = paths[2, 1:] = np.nan
     expected = np.nanmean(naive.pair_distances(paths[:2], 0.1), axis=1)
     np.testing.assert_allclose(ensemble.local_uncertainty(paths, delta=0.1), [*expected, np.nan], atol=1e-6)

@@ -3,13 +3,13 @@ import pytest
 import xarray as xr
 
 from anabranch import ensemble
-from anabranch_service.jobs.local import run_here
+from anabranch_service.jobs.commands.local import run_here
+from testbed.browser import chromium, click_at, visit, wait_until_drawn
+from testbed.ensemble_page import column, model, redrawing
+from testbed.jobs import AT_FULL_PRIORITY, finished_job, job_when
+from testbed.service import Service
+from testbed.waiting import wait_for
 from tests.ensemble.flows import cartesian
-from tests.ensemble.page import column, model, redrawing
-from tests.support.browser import chromium, click_at, visit, wait_until_drawn
-from tests.support.jobs import AT_FULL_PRIORITY, finished_job, job_when
-from tests.support.service import Service
-from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="module")

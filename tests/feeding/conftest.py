@@ -4,7 +4,7 @@ import pytest
 
 from anabranch_connectors.client import Client
 from anabranch_service.cli import main
-from tests.support.service import Service
+from testbed.service import Service
 
 
 @pytest.fixture(scope="package")

@@ -13,9 +13,9 @@ import pytest
 
 from anabranch import InputError
 from anabranch_connectors.records import kdd99
+from testbed.service import ANABRANCH, environment
+from testbed.waiting import wait_for
 from tests.support.records import plant
-from tests.support.service import ANABRANCH, environment
-from tests.support.waiting import wait_for
 
 LINES = plant(400).to_csv(index=False).splitlines(keepends=True)
 

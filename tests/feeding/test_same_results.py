@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.support.needs import real_data
+from testbed.needs import real_data
 from tests.support.records import plant
 
 FILES = {

@@ -10,8 +10,8 @@ from anabranch import InputError
 from anabranch.fields import Selection, scalar_fields, vector_field
 from anabranch.fields.lazy import lazy_variable
 from anabranch_connectors.fields import label_suffixes, open_fields, write_labels, write_netcdf
+from testbed.needs import real_data
 from tests.fields.samples import plane, series
-from tests.support.needs import real_data
 
 
 def saved(folder, *datasets):

@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from anabranch.stream.synthetic import VARIABLES, planted_changes
-from anabranch_connectors.store.formats import FORMAT
-from tests.support.service import Service
-from tests.support.waiting import wait_for
+from anabranch_connectors.store.versions import FORMAT
+from testbed.service import Service
+from testbed.waiting import wait_for
 
 HERE = Path(__file__).parent
 GROUP, SAVED_RECORDS = 100, 1_450

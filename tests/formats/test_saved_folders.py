@@ -5,10 +5,10 @@ import tarfile
 
 import pytest
 
-from anabranch_connectors.store.formats import FORMAT
+from anabranch_connectors.store.versions import FORMAT
+from testbed.needs import program
+from testbed.service import Service, anabranch
 from tests.formats import saved
-from tests.support.needs import program
-from tests.support.service import Service, anabranch
 
 
 def unpack(version, folder):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.jobs import AT_FULL_PRIORITY
-from tests.support.service import Service
+from testbed.jobs import AT_FULL_PRIORITY
+from testbed.service import Service
 
 
 def vortex_file(path, size=24, **dims):

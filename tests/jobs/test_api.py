@@ -14,9 +14,9 @@ from anabranch.registry import ANALYSES, load_analysis
 from anabranch_connectors.jobs.folders import stamped
 from anabranch_connectors.jobs.limits import Limits
 from anabranch_connectors.jobs.request import JobRequest, drafted
-from anabranch_service.jobs.readers import Readers
+from anabranch_service.jobs.routes.sandbox import Sandbox
+from testbed.jobs import finished_job, job_when, submit
 from tests.jobs.conftest import vortex_file
-from tests.support.jobs import finished_job, job_when, submit
 
 SMALL = {"count": 3, "seed": 5}
 
@@ -238,4 +238,4 @@ def test_a_small_file_that_unpacks_past_the_memory_limit_is_refused(tmp_path):
     np.savez_compressed(tmp_path / "a.npz", u=np.zeros((2, 2)), x=np.zeros((10_000, 10_000), "f4"))
     draft = drafted(JobRequest(analysis="bootstrap"), [stamped(tmp_path / "a.npz")], [])
     with pytest.raises(InputError, match=r"takes more than the limit of 50\.0 MB of memory"):
-        Readers(Limits(memory=5 * 10**7)).inspect(draft, tmp_path)
+        Sandbox(Limits(memory=5 * 10**7)).inspect(draft, tmp_path)

@@ -9,7 +9,7 @@ import xarray as xr
 from anabranch.registry import ANALYSES, load_analysis
 from anabranch_connectors.jobs.request import Choice
 from anabranch_service.cli import main
-from anabranch_service.jobs import commands
+from anabranch_service.jobs.commands import analyses
 from tests.jobs.conftest import vortex_file
 
 OUTPUTS = ["report.html", "result.nc", "summary.json"]
@@ -139,7 +139,7 @@ def test_every_declared_option_is_a_flag_with_a_twin(command, name, monkeypatch)
 
     received = {}
     monkeypatch.setattr(
-        commands, "_run", lambda analysis, options, **choice: received.update(options, **choice)
+        analyses, "_run", lambda analysis, options, **choice: received.update(options, **choice)
     )
     for option in [*declared, *Choice.model_fields]:
         monkeypatch.setenv(f"ANABRANCH_{option.upper()}", "1")

@@ -6,11 +6,11 @@ import xarray as xr
 
 from anabranch import bootstrap
 from anabranch.bootstrap.examples import piv
-from anabranch_service.jobs.local import run_here
+from anabranch_service.jobs.commands.local import run_here
+from testbed.browser import chromium, click_at, point_at, visit, wait_until_drawn
+from testbed.jobs import ENDLESS, finished_job, job_when, submit
+from testbed.waiting import wait_for
 from tests.jobs.conftest import vortex_file
-from tests.support.browser import chromium, click_at, point_at, visit, wait_until_drawn
-from tests.support.jobs import ENDLESS, finished_job, job_when, submit
-from tests.support.waiting import wait_for
 
 HOSTILE = "<img src=x onerror=alert(1)> $$x$$.nc"
 MODEL = "Bokeh.documents[0].get_model_by_name"

@@ -9,7 +9,7 @@ from anabranch.analysis import Estimate
 from anabranch_connectors.jobs.limits import Limits
 from anabranch_connectors.jobs.request import Task
 from anabranch_connectors.jobs.store import JobStore, Order
-from tests.support.service import redis_server
+from testbed.service import redis_server
 
 LONG, LAPSED = 600, -1
 

@@ -6,9 +6,9 @@ from redis import Redis
 
 from anabranch_connectors.jobs.limits import Limits
 from anabranch_connectors.jobs.store import JobStore
+from testbed.jobs import BRIEF, ENDLESS, finished_job, job_process, job_when, submit, wait_until_gone
+from testbed.waiting import wait_for
 from tests.jobs.conftest import vortex_file
-from tests.support.jobs import BRIEF, ENDLESS, finished_job, job_process, job_when, submit, wait_until_gone
-from tests.support.waiting import wait_for
 
 
 def attempt_folders(service, job_id):

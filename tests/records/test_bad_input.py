@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from anabranch import InputError
+from anabranch_connectors.config.reading import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from anabranch_connectors.records import bodies, reader
 from anabranch_connectors.records.bodies import read_bytes
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from tests.support.records import Read, plant, read
 
 GOOD_CSV = b"1.5,2,x\n" * 30

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anabranch import InputError
+from anabranch_connectors.config.reading import ReadOptions
+from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.records import inputs, kdd99
 from anabranch_connectors.records.bodies import read_body, read_bytes, stream_columns
-from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.records.reader import Reader
-from anabranch_connectors.store.config import StreamConfig
 from tests.support.records import Read, assert_is_plant, plant, read
 
 

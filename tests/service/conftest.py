@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from anabranch_connectors.store.redis_store import Store
-from tests.support.service import Service, redis_server
+from testbed.service import Service, redis_server
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from anabranch_connectors.packing import table_bytes
-from tests.service.helpers import SIZE, VARIABLES, Offline, batch, plant, results
-from tests.support.service import anabranch
-from tests.support.waiting import wait_for
+from anabranch_connectors.queries.streams import stream_view
+from testbed.offline import SIZE, VARIABLES, Offline, batch, plant, results
+from testbed.service import anabranch
+from testbed.waiting import wait_for
 
 TABLE = plant(95)
 START = TABLE["time"][0].as_py()
@@ -52,7 +53,7 @@ def get(service):
 
 
 def test_the_service_gives_the_results_of_the_pipeline_alone(service, get, tmp_path):
-    assert results(service.store.view("plant")) == results(Offline(tmp_path).add(batch(TABLE)))
+    assert results(stream_view(service.store, "plant")) == results(Offline(tmp_path).add(batch(TABLE)))
     assert (get("")["records"], get("")["pending"], get("")["variables"]) == (len(TABLE), 0, list(VARIABLES))
 
 

@@ -12,8 +12,8 @@ from anabranch.stream.results import ProfileRow
 from anabranch_connectors.store import points, samples, windows
 from anabranch_connectors.store.model import Expired, NotFound
 from anabranch_connectors.store.retention import DiskBudget
-from anabranch_connectors.store.shelf import Writes
-from tests.service.helpers import SIZE, VARIABLES, Offline, batch, batches, plant
+from anabranch_connectors.store.storage import Writes
+from testbed.offline import SIZE, VARIABLES, Offline, batch, batches, plant
 
 GROUPS = 131
 TABLE = plant(GROUPS)
@@ -134,7 +134,7 @@ def test_the_subspace_that_holds_the_clusters_agrees_with_the_full_space(view):
 def test_past_the_disk_budget_records_go_and_summaries_and_samples_stay(tmp_path, view):
     offline = Offline(tmp_path)
     pruned = offline.add(batch(TABLE))
-    DiskBudget(10**6).enforce([offline.shelf])
+    DiskBudget(10**6).enforce([offline.storage])
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 10**6
     first = pruned.status().first_detailed_group
     assert pruned.group(first).index == first > 50
@@ -151,11 +151,11 @@ def test_a_busy_stream_evicts_no_quiet_one_and_age_evicts_any(tmp_path):
     quiet, busy = Offline(tmp_path / "quiet"), Offline(tmp_path / "busy")
     quiet.add(batch(TABLE, 0, 5 * SIZE))
     busy.add(batch(TABLE))
-    DiskBudget(10**6).enforce([quiet.shelf, busy.shelf])
+    DiskBudget(10**6).enforce([quiet.storage, busy.storage])
     assert quiet.view.status().first_detailed_group == 0
-    for path in quiet.shelf.folder.iterdir():
+    for path in quiet.storage.folder.iterdir():
         os.utime(path, (0, time.time() - 3 * 86_400))
-    DiskBudget(days=2).enforce([quiet.shelf, busy.shelf])
+    DiskBudget(days=2).enforce([quiet.storage, busy.storage])
     assert quiet.view.status().first_detailed_group == 5
     assert busy.view.group(GROUPS - 1)
     assert quiet.add(batch(TABLE, 5 * SIZE, 6 * SIZE)).group(5).rows[0] == 5 * SIZE
@@ -171,7 +171,7 @@ def test_the_river_of_a_long_stream_is_bounded_and_still_whole(tmp_path):
         points.roll_up(pipeline.state.unfinished, later, pipeline.journal.writes)
     pipeline.progress.groups = count
     view = offline.commit()
-    assert len(offline.shelf.rows(points.tier_table(4), 0, count)) == 512
+    assert len(offline.storage.rows(points.tier_table(4), 0, count)) == 512
     assert view.river().records.sum() == count * SIZE
     assert view.river(0, count - 1_000, count).step == 4
     old = view.river(0, 100, 200)
@@ -185,7 +185,7 @@ def test_old_windows_move_to_files_and_stay_queryable(tmp_path, monkeypatch):
     for group in range(30):  # each change of variables opens a window
         offline.add(batch(fewer if group % 2 else TABLE, group * SIZE, (group + 1) * SIZE))
     view = offline.view
-    assert 6 <= len(offline.shelf.rows(windows.TABLE, 0, 100)) <= 10
+    assert 6 <= len(offline.storage.rows(windows.TABLE, 0, 100)) <= 10
     assert [window.id for window in view.windows_from(0)] == list(range(30))
     assert view.window_at(3) == view.window(3) == replace(view.windows(3, 3)[0], open=False)
     for missing in (-1, 30):
@@ -202,4 +202,6 @@ def test_samples_go_with_their_findings_and_a_wide_stream_keeps_fewer(tmp_path, 
     for finding in findings:
         kept = [view.group(row // SIZE).record(row % SIZE) for row in finding.rows[:3]]
         assert view.samples(finding)[:3] == kept
-    assert len(offline.shelf.rows("samples", 0, len(TABLE))) == len({r for f in findings for r in f.rows[:3]})
+    assert len(offline.storage.rows("samples", 0, len(TABLE))) == len(
+        {r for f in findings for r in f.rows[:3]}
+    )

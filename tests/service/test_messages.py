@@ -9,7 +9,7 @@ from anabranch import InputError
 from anabranch_connectors.batches import Batch, Origins, Rejected, Roles
 from anabranch_connectors.bus import messages
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
-from tests.service.helpers import batch, plant
+from testbed.offline import batch, plant
 
 
 def carried(whole):

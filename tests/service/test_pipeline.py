@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from anabranch import SubspaceStream
 from anabranch_connectors.batches import Batch, Origins, Rejected, Roles
-from anabranch_service.processing import sources
+from anabranch_service.processing import seen
 from anabranch_service.processing.pipeline import Malformed
-from tests.service.helpers import SIZE, VARIABLES, Offline, batch, batches, plant, results
+from testbed.offline import SIZE, VARIABLES, Offline, batch, batches, plant, results
 
 TABLE = plant(24)
 
@@ -60,11 +60,11 @@ def test_merged_partitions_are_taken_once_each_by_their_own_offsets(tmp_path):
 
 
 def test_a_flood_of_requests_does_not_make_a_file_count_twice(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_SOURCES", 5)
+    monkeypatch.setattr(seen, "MAX_SOURCES", 5)
     offline = Offline(tmp_path)
     offline.add(batch(TABLE, 0, 10))
     for request in range(20):
-        offline.add(batch(TABLE, 0, 1), source=f"{sources.REQUEST}{request}")
+        offline.add(batch(TABLE, 0, 1), source=f"{seen.REQUEST}{request}")
     assert offline.add(batch(TABLE, 0, 10)).status().waiting == 30
     assert len(offline.pipeline.state.requests) == 5
 

@@ -10,14 +10,15 @@ from anabranch_connectors.bus import messages, redis_streams
 from anabranch_connectors.bus.messages import Accept, Cut, End
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import BusFull, Sender
-from anabranch_connectors.store.config import StreamConfig
+from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.store.redis_store import Conflict, Store
 from anabranch_connectors.store.retention import DiskBudget
 from anabranch_service.processing import processor as processing
 from anabranch_service.processing.processor import Processor
 from anabranch_service.processing.redis_loop import RedisLoop
-from tests.service.helpers import SIZE, Offline, batch, batches, plant, results
-from tests.support.waiting import wait_for
+from testbed.offline import SIZE, Offline, batch, batches, plant, results
+from testbed.waiting import wait_for
 
 TABLE = plant(100)
 
@@ -48,8 +49,8 @@ def run_until(loop, condition, what):
 
 
 def settle(loop, store, name="plant"):
-    run_until(loop, lambda: not store.view(name).status().lag, "the bus to empty")
-    return store.view(name)
+    run_until(loop, lambda: not stream_view(store, name).status().lag, "the bus to empty")
+    return stream_view(store, name)
 
 
 def test_crashes_and_repeats_anywhere_leave_the_results_of_an_undisturbed_run(store, sender, undisturbed):
@@ -58,9 +59,12 @@ def test_crashes_and_repeats_anywhere_leave_the_results_of_an_undisturbed_run(st
         for _ in range(chance.choice([1, 1, 2])):
             sender.send(info, part, "file", live=False)
     bus, crashes = RedisBus(store.redis), 0
-    while store.view("plant").status().lag:
+    while stream_view(store, "plant").status().lag:
         processor, crashes = Processor(store, bus), crashes + 1
-        start, goal = processor.adopt("plant"), store.view("plant").status().position + chance.randint(2, 9)
+        start, goal = (
+            processor.adopt("plant"),
+            stream_view(store, "plant").status().position + chance.randint(2, 9),
+        )
         for _, position, data in bus.read({"plant": start}, goal - start, 0):
             processor.handle("plant", position, data)
             if (draw := chance.random()) < 0.15:
@@ -70,7 +74,7 @@ def test_crashes_and_repeats_anywhere_leave_the_results_of_an_undisturbed_run(st
             elif draw < 0.6:
                 processor.tick(idle=True)
         assert not processor.take_rewinds()
-    view = store.view("plant")
+    view = stream_view(store, "plant")
     assert crashes > 10
     assert results(view) == undisturbed
     events = view.events(0, 10**4)
@@ -93,7 +97,7 @@ def test_a_stale_owner_is_refused_and_spoils_nothing(store, sender, undisturbed)
     frozen.tick(idle=True)
     assert frozen.take_rewinds() == {"plant"}
     assert frozen.oldest_needed(["plant"]) == 2
-    assert results(store.view("plant")) == undisturbed
+    assert results(stream_view(store, "plant")) == undisturbed
 
 
 def test_two_processors_share_the_streams_and_one_takes_over_from_the_other(store, sender):
@@ -116,7 +120,7 @@ def test_two_processors_share_the_streams_and_one_takes_over_from_the_other(stor
 
 def test_a_live_stream_is_labelled_at_once_and_cut_by_time_and_a_replay_cuts_alike(store, sender):
     info, loop = stream(store, group_time=0.3), RedisLoop(store, "one")
-    view = store.view("plant")
+    view = stream_view(store, "plant")
     sender.send(info, batch(TABLE, 0, SIZE + 23), "sensor")
     waiting = run_until(loop, lambda: view.waiting().labels, "provisional labels")
     assert len(waiting) == view.status().waiting == view.status().pending == 23
@@ -133,8 +137,8 @@ def test_neither_a_file_nor_a_handful_of_records_is_cut_by_time(store, sender):
     for name, size, live in (("file", 100, False), ("handful", 59, True), ("later", 60, True)):
         sender.send(stream(store, name, group_time=0.01), batch(TABLE, 0, size), name, live=live)
         settle(loop, store, name)
-    run_until(loop, lambda: store.view("later").status().groups, "the cut of the last stream")
-    assert [store.view(name).status().groups for name in ("file", "handful")] == [0, 0]
+    run_until(loop, lambda: stream_view(store, "later").status().groups, "the cut of the last stream")
+    assert [stream_view(store, name).status().groups for name in ("file", "handful")] == [0, 0]
     sender.mark(store.info("file"), End("another file"))
     assert settle(loop, store, "file").status().records == 0
     sender.mark(store.info("file"), End("file"))
@@ -143,7 +147,7 @@ def test_neither_a_file_nor_a_handful_of_records_is_cut_by_time(store, sender):
 
 def test_a_feed_that_stops_is_reported_silent_until_it_resumes(store, sender):
     info, loop = stream(store, silent_after=0.3), RedisLoop(store, "one")
-    view = store.view("plant")
+    view = stream_view(store, "plant")
     sender.send(info, batch(TABLE, 0, 10), "sensor")
     (finding,) = run_until(loop, lambda: view.findings(kind="silent"), "the finding")
     assert (finding.id, finding.active, view.status().state) == (-1, True, "silent")
@@ -181,13 +185,13 @@ def test_a_stream_that_cannot_write_says_so_stalls_no_other_and_loses_nothing(st
     monkeypatch.setattr(processing, "_RETRY_FAILED_AFTER", 0.2)
     broken, healthy, loop = stream(store, "broken"), stream(store, "healthy"), RedisLoop(store, "one")
     store.folder.mkdir()
-    store.shelf(broken).folder.touch()  # a file where its folder should be
+    store.storage(broken).folder.touch()  # a file where its folder should be
     for info in (broken, healthy):
         sender.send(info, batch(TABLE, 0, 3 * SIZE), "file")
     assert settle(loop, store, "healthy").status().records == 3 * SIZE
-    status = store.view("broken").status()
+    status = stream_view(store, "broken").status()
     assert (status.state, status.pending, "Error" in status.error) == ("failed", 3 * SIZE, True)
-    store.shelf(broken).folder.unlink()
+    store.storage(broken).folder.unlink()
     status = settle(loop, store, "broken").status()
     assert (status.records, status.error) == (3 * SIZE, None)
 
@@ -198,7 +202,9 @@ def test_messages_lost_from_the_bus_stop_the_stream_instead_of_changing_its_resu
         sender.send(info, part, "file")
     settle(loop, store)
     store.redis.xdel("anabranch:bus:plant", "0-2")
-    error = run_until(RedisLoop(store, "one"), lambda: store.view("plant").status().error, "the error")
+    error = run_until(
+        RedisLoop(store, "one"), lambda: stream_view(store, "plant").status().error, "the error"
+    )
     assert "lacks messages" in error
 
 
@@ -207,19 +213,21 @@ def test_a_full_bus_refuses_senders_and_is_trimmed_behind_the_checkpoint(store, 
     monkeypatch.setattr(processing, "CHECKPOINT_AFTER", 0.1)
     info, loop = stream(store), RedisLoop(store, "one")
     sender.send(info, batch(TABLE), "file")
-    assert store.view("plant").status().queued == len(TABLE)
+    assert stream_view(store, "plant").status().queued == len(TABLE)
     with pytest.raises(BusFull, match="20,000 records"):
         sender.check_room(info)
     run_until(loop, lambda: not store.redis.xlen("anabranch:bus:plant"), "the trim")
     sender.check_room(info)
-    assert store.view("plant").status().records == len(TABLE)
+    assert stream_view(store, "plant").status().records == len(TABLE)
 
 
 def test_the_processor_holds_the_disk_budget(store, sender, redis_url):
     small = Store(redis_url, store.data_dir, DiskBudget(10**6))
     sender.send(stream(store), batch(TABLE), "file")
     run_until(
-        RedisLoop(small, "one"), lambda: store.view("plant").status().first_detailed_group > 40, "deletion"
+        RedisLoop(small, "one"),
+        lambda: stream_view(store, "plant").status().first_detailed_group > 40,
+        "deletion",
     )
 
 
@@ -234,7 +242,7 @@ def test_a_deleted_stream_leaves_nothing_and_its_messages_do_not_reach_its_names
     status = settle(loop, store).status()
     assert (status.records, status.groups, status.duplicates) == (100, 2, 0)
     assert store.redis.keys(f"*{old.uid}*") == []
-    assert not store.shelf(old).folder.exists()
+    assert not store.storage(old).folder.exists()
 
 
 def test_the_group_size_can_change_only_until_records_are_sent(store, sender):
@@ -277,10 +285,10 @@ def test_a_job_request_is_removed_only_once_it_is_recorded(store):
 
 def test_a_commit_in_the_middle_of_a_status_does_not_hide_its_records(store, sender, monkeypatch):
     sender.send(stream(store), batch(TABLE, 0, SIZE), "file")
-    view, loop = store.view("plant"), RedisLoop(store, "one")
-    standing = view.shelf.standing
+    view, loop = stream_view(store, "plant"), RedisLoop(store, "one")
+    snapshot = view.storage.snapshot
     assert (view.status().records, view.status().pending) == (0, SIZE)
-    monkeypatch.setattr(view.shelf, "standing", lambda: settle(loop, store) and standing())
+    monkeypatch.setattr(view.storage, "snapshot", lambda: settle(loop, store) and snapshot())
     status = view.status()
     assert (status.records, status.pending) == (SIZE, 0)
 
@@ -289,9 +297,13 @@ def test_a_marker_left_on_the_bus_does_not_hide_the_records_of_that_commit(store
     info, bus = stream(store), RedisBus(store.redis)
     sender.send(info, batch(TABLE, 0, SIZE), "file")
     sender.mark(info, End("file"))
-    view, processor, records = store.view("plant"), Processor(store, bus), bus.read({"plant": 0}, 1, 0)[0]
-    standing = view.shelf.standing
-    monkeypatch.setattr(view.shelf, "standing", lambda: processor.handle(*records) or standing())
+    view, processor, records = (
+        stream_view(store, "plant"),
+        Processor(store, bus),
+        bus.read({"plant": 0}, 1, 0)[0],
+    )
+    snapshot = view.storage.snapshot
+    monkeypatch.setattr(view.storage, "snapshot", lambda: processor.handle(*records) or snapshot())
     status = view.status()
     assert (status.records, status.pending) == (SIZE, 0)
 
@@ -301,7 +313,7 @@ def test_a_commit_to_a_stream_that_is_gone_adds_no_file_and_removes_none(store, 
     info, bus = stream(store), RedisBus(store.redis)
     for part in batches(TABLE.slice(0, 2 * SIZE), SIZE):
         sender.send(info, part, "file")
-    processor, folder = Processor(store, bus), store.shelf(info).folder
+    processor, folder = Processor(store, bus), store.storage(info).folder
     for message in bus.read({"plant": 0}, 2, 0):
         processor.handle(*message)
     committed = list(folder.iterdir())

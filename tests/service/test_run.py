@@ -6,11 +6,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+from anabranch_connectors.queries.streams import stream_view
 from anabranch_service.cli import main
 from anabranch_service.offline.running import OUTPUTS
-from tests.service.helpers import SIZE, VARIABLES, Offline, batch, plant
-from tests.support.needs import real_data
-from tests.support.service import anabranch
+from testbed.needs import real_data
+from testbed.offline import SIZE, VARIABLES, Offline, batch, plant
+from testbed.service import anabranch
 
 TABLE = plant(60).slice(0, 60 * SIZE - 190)
 
@@ -139,6 +140,6 @@ def test_kdd99_gives_the_same_windows_through_the_service(service, tmp_path):
     assert fed.returncode == 0, fed.stderr
     served = service.http.get("/streams/kdd99/windows?limit=1000").json()["items"]
     assert [window | {"start_time": None, "end_time": None} for window in served] == read(tmp_path, "windows")
-    view = service.store.view("kdd99")
+    view = stream_view(service.store, "kdd99")
     assert all([record.row for record in view.samples(each)] == each.rows for each in view.findings(10**6))
     assert service.status("kdd99")["scores"] == read(tmp_path, "summary")["scores"]

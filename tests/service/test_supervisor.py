@@ -11,13 +11,13 @@ import pytest
 import redis
 
 from anabranch import InputError
-from anabranch_connectors.embedded import embedded_server
 from anabranch_connectors.packing import table_bytes
-from anabranch_connectors.store.formats import check_folder
+from anabranch_connectors.store.embedded import embedded_server
 from anabranch_connectors.store.server import check_server
-from anabranch_service import supervisor
-from tests.support.service import Service, anabranch, redis_server
-from tests.support.waiting import wait_for
+from anabranch_connectors.store.versions import check_folder
+from anabranch_service.hosting import supervisor
+from testbed.service import Service, anabranch, redis_server
+from testbed.waiting import wait_for
 
 RECORDS = [{"x": index % 7, "y": index % 3} for index in range(130)]
 

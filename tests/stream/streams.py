@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from anabranch import SubspaceStream
-from benchmarks import data
+from testbed import data
 
 RECORDS = 1_000
 

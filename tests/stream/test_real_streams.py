@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from anabranch import SubspaceStream
-from benchmarks.data import KDD99, kdd99
-from benchmarks.kdd99_quality import quality
-from tests.support.needs import real_data
+from testbed.data import KDD99, kdd99
+from testbed.kdd99_quality import quality
+from testbed.needs import real_data
 
 
 def test_kdd99_meets_every_bar_at_once():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from anabranch_connectors.records.options import ReadOptions
+from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.records.reader import Reader
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from anabranch_service.jobs.local import run_here
-from tests.support.browser import chromium, click_at, visit
-from tests.support.jobs import AT_FULL_PRIORITY, finished_job
-from tests.support.service import Service
-from tests.volume.looking import choose, pictures, settled
+from anabranch_service.jobs.commands.local import run_here
+from testbed.browser import chromium, click_at, visit
+from testbed.jobs import AT_FULL_PRIORITY, finished_job
+from testbed.service import Service
+from testbed.volume_page import choose, pictures, settled
 
 VIEWS = {"tree", "raw tree", "slice x", "slice y", "slice z", "surfaces", "rendering", "parallel", "scatter"}
 

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from anabranch import InputError, volume
 from anabranch_connectors.fields import open_fields
-from anabranch_service.jobs.local import run_here
-from tests.support.needs import real_data
-from tests.support.service import anabranch
+from anabranch_service.jobs.commands.local import run_here
+from testbed.needs import real_data
+from testbed.service import anabranch
 from tests.volume.naive import as_dict
 
 

@@ -6,9 +6,6 @@ from typing import Protocol
 MAX_MESSAGE_BYTES = 900_000
 """Under Kafka's default limit of 1 MB, with room for its own framing."""
 
-KAFKA_LAYOUT = "anabranch:kafka:layout"
-"""The key that ties a Redis to a Kafka topic. Its streams' positions mean nothing on another bus."""
-
 
 class BusUnavailable(ConnectionError):
     """The bus did not confirm a message. It may or may not hold it; sending it again is safe."""

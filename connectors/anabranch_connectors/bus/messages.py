@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from anabranch import InputError
-from anabranch.stream.settings import MAX_VARIABLES
+from anabranch.intake.variables import MAX_VARIABLES
 from anabranch_connectors.batches import Batch, Origins, Rejected, Roles
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
 from anabranch_connectors.packing import compress, decompress, table_bytes, table_from

@@ -6,10 +6,8 @@ from typing import Any
 import redis
 
 from anabranch_connectors.bus.contract import BusUnavailable
+from anabranch_connectors.store import keys
 
-_PREFIX = "anabranch:bus:"
-_JOB_REQUESTS = "anabranch:job-requests"
-_NEWS = "anabranch:bus-news"
 """Gets an entry after a stream's first message, to wake the readers that do not know of it yet."""
 _STREAM_BYTES = 32 * 2**20
 _TOTAL_BYTES = 256 * 2**20
@@ -25,50 +23,50 @@ class RedisBus:
     def publish(self, stream: str, messages: Sequence[bytes]) -> list[int]:
         step = self._redis.pipeline()
         for message in messages:
-            step.xadd(_PREFIX + stream, {"m": message}, id="0-*")
-        step.persist(_PREFIX + stream)
+            step.xadd(keys.BUS + stream, {"m": message}, id="0-*")
+        step.persist(keys.BUS + stream)
         try:
             positions = [_position(entry) for entry in step.execute()[:-1]]
             if 1 in positions:
-                self._redis.xadd(_NEWS, {"m": stream}, maxlen=1, approximate=False)
+                self._redis.xadd(keys.BUS_NEWS, {"m": stream}, maxlen=1, approximate=False)
         except redis.RedisError as error:
             raise _unavailable(error) from error
         return positions
 
     def publish_job(self, request: bytes) -> None:
         try:
-            self._redis.xadd(_JOB_REQUESTS, {"m": request})
+            self._redis.xadd(keys.JOB_REQUESTS, {"m": request})
         except redis.RedisError as error:
             raise _unavailable(error) from error
 
     def forget(self, stream: str) -> None:
         # The empty key stays a while, so that a new stream of this name goes on from the last position.
-        self._redis.pipeline().xtrim(_PREFIX + stream, 0, False).expire(_PREFIX + stream, 3600).execute()
+        self._redis.pipeline().xtrim(keys.BUS + stream, 0, False).expire(keys.BUS + stream, 3600).execute()
 
     def close(self) -> None:
         """The connection is the store's, and closes with it."""
 
     def read(self, after: Mapping[str, int], count: int, wait: float) -> list[tuple[str, int, bytes]]:
         """Up to `count` messages of each stream, as (stream, position, message)."""
-        cursors = {_PREFIX + stream: f"0-{max(0, position)}" for stream, position in after.items()}
-        reply = self._redis.xread(cursors | {_NEWS: "$"}, count, round(wait * 1000) or None)
+        cursors = {keys.BUS + stream: f"0-{max(0, position)}" for stream, position in after.items()}
+        reply = self._redis.xread(cursors | {keys.BUS_NEWS: "$"}, count, round(wait * 1000) or None)
         return [
-            (key.decode().removeprefix(_PREFIX), _position(entry), fields.get(b"m", b""))
+            (key.decode().removeprefix(keys.BUS), _position(entry), fields.get(b"m", b""))
             for key, entries in reply
-            if key != _NEWS.encode()
+            if key != keys.BUS_NEWS.encode()
             for entry, fields in entries
         ]
 
     def trim(self, stream: str, position: int) -> None:
         """Drops the messages up to and including `position`."""
-        self._redis.xtrim(_PREFIX + stream, minid=f"0-{position + 1}", approximate=False)
+        self._redis.xtrim(keys.BUS + stream, minid=f"0-{position + 1}", approximate=False)
 
     def take_job_requests(self, record: Callable[[bytes], object], wait: float = 1.0) -> None:
         """Calls `record` with each request, waiting a while for one. Two workers may both see a request."""
-        for _, entries in self._redis.xread({_JOB_REQUESTS: "0"}, 100, round(wait * 1000) or None):
+        for _, entries in self._redis.xread({keys.JOB_REQUESTS: "0"}, 100, round(wait * 1000) or None):
             for entry, fields in entries:
                 record(fields[b"m"])
-                self._redis.xdel(_JOB_REQUESTS, entry)
+                self._redis.xdel(keys.JOB_REQUESTS, entry)
 
 
 def _position(entry: bytes) -> int:

@@ -10,7 +10,7 @@ from anabranch_connectors.batches import Batch
 from anabranch_connectors.bus import messages
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES, Bus
 from anabranch_connectors.bus.messages import Chunk, Content
-from anabranch_connectors.store.config import StreamInfo
+from anabranch_connectors.config.stream import StreamInfo
 from anabranch_connectors.store.redis_store import Store
 
 MAX_SERVED_GROUP_VALUES = 50_000_000
@@ -44,7 +44,7 @@ class Sender:
         self._publish(info, [(messages.encode(info.uid, marker), 0)])
 
     def check_room(self, info: StreamInfo) -> None:
-        backlog = self._store.shelf(info).standing().backlog
+        backlog = self._store.storage(info).snapshot().backlog
         if backlog.size and backlog.size >= self._bus.capacity(self._store.count()):
             raise BusFull(
                 f"The stream {info.name!r} has {backlog.records:,} records ({backlog.size / 1e6:,.0f} MB) "
@@ -81,4 +81,4 @@ class Sender:
             (position, records, len(message))
             for position, (message, records) in zip(positions, packed, strict=True)
         ]
-        self._store.shelf(info).note_sent(sent)
+        self._store.storage(info).note_sent(sent)

@@ -17,7 +17,8 @@ from anabranch.errors import InputError
 from anabranch.stream.results import WindowSummary
 from anabranch_connectors.client.transport import Api, stream_path
 from anabranch_connectors.packing import table_bytes
-from anabranch_connectors.store.model import Outlier, QueuedFinding, RejectedRecord, StreamStatus
+from anabranch_connectors.queries.answers import Outlier, StreamStatus
+from anabranch_connectors.store.model import QueuedFinding, RejectedRecord
 
 BODY_BYTES = 8 << 20
 ARROW_MEDIA_TYPE = "application/vnd.apache.arrow.stream"

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from anabranch.errors import InputError
-from anabranch_connectors.store.config import check_name
+from anabranch_connectors.config.stream import check_name
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 PAGE_SIZE = 1_000

@@ -17,15 +17,12 @@ from anabranch.analysis import Estimate
 from anabranch.errors import InputError
 from anabranch_connectors.jobs.limits import Limits
 from anabranch_connectors.jobs.request import JOB_ID, Task
+from anabranch_connectors.store.keys import JOB, JOBS, JOBS_DUE, JOBS_WAKE
 
 MAX_ATTEMPTS = 3
 # A request may reach us again for as long as the bus keeps it, and must not revive a deleted job.
 TOMBSTONE_SECONDS = 30 * 86_400
 
-JOB = "anabranch:job:"
-ALL = "anabranch:jobs"
-DUE = "anabranch:jobs:due"
-WAKE = "anabranch:jobs:wake"
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -162,33 +159,33 @@ class JobStore:
         except ValueError:
             raise InputError("A message on the jobs bus is not a job request of this version.") from None
         arguments: list[Any] = [order.id, payload, order.rank, "due" if due else "listed"]
-        self._record([JOB + order.id, ALL, DUE, WAKE], arguments)
+        self._record([JOB + order.id, JOBS, JOBS_DUE, JOBS_WAKE], arguments)
 
     def get(self, job_id: str) -> Job | None:
         return _job(self._redis.hgetall(JOB + job_id))
 
     def newest(self, limit: int, before: int | None = None) -> list[Job]:
         """Jobs from the newest, of those whose rank is below `before`."""
-        ids = self._redis.zrevrangebyscore(ALL, "+inf" if before is None else f"({before}", "-inf", 0, limit)
+        ids = self._redis.zrevrangebyscore(JOBS, "+inf" if before is None else f"({before}", "-inf", 0, limit)
         with self._redis.pipeline(transaction=False) as reads:
             for job_id in ids:
                 reads.hgetall(JOB + job_id.decode())
             return [job for fields in reads.execute() if (job := _job(fields))]
 
     def unfinished(self) -> int:
-        return self._redis.zcard(DUE)
+        return self._redis.zcard(JOBS_DUE)
 
     def promised_bytes(self) -> float:
         """What the queued and running jobs are estimated to write."""
         with self._redis.pipeline(transaction=False) as reads:
-            for job_id in self._redis.zrange(DUE, 0, -1):
+            for job_id in self._redis.zrange(JOBS_DUE, 0, -1):
                 reads.hget(JOB + job_id.decode(), "order")
             return sum(Order.model_validate_json(order).estimate.disk for order in reads.execute() if order)
 
     def wait(self, seconds: float) -> None:
         """Returns when a job may have arrived, or after this long."""
         if seconds > 0:
-            self._redis.blpop([WAKE], timeout=seconds)
+            self._redis.blpop([JOBS_WAKE], timeout=seconds)
 
     def claim(self, lease: float) -> Claim | None:
         """The job that has waited longest, or whose lease has run out. It is the caller's for `lease` s."""
@@ -196,7 +193,7 @@ class JobStore:
             f"The job's process died {MAX_ATTEMPTS} times, so it was not tried again. "
             "The machine may be out of memory: see the worker's log."
         )
-        claimed: Any = self._claim([DUE], [JOB, lease, MAX_ATTEMPTS, failure])
+        claimed: Any = self._claim([JOBS_DUE], [JOB, lease, MAX_ATTEMPTS, failure])
         return Claim(Order.model_validate_json(claimed[0]), claimed[1]) if claimed else None
 
     def renew(
@@ -219,15 +216,15 @@ class JobStore:
 
     def cancel(self, job_id: str) -> bool:
         """False when the job had already ended."""
-        return bool(self._cancel([JOB + job_id, DUE], [job_id]))
+        return bool(self._cancel([JOB + job_id, JOBS_DUE], [job_id]))
 
     def forget(self, job_id: str) -> None:
         with self._redis.pipeline() as step:
             step.delete(JOB + job_id).hset(JOB + job_id, "state", "deleted")
-            step.expire(JOB + job_id, TOMBSTONE_SECONDS).zrem(ALL, job_id).zrem(DUE, job_id).execute()
+            step.expire(JOB + job_id, TOMBSTONE_SECONDS).zrem(JOBS, job_id).zrem(JOBS_DUE, job_id).execute()
 
     def _fenced(self, script: Any, claim: Claim, *arguments: Any) -> bool:
-        return bool(script([JOB + claim.order.id, DUE], [claim.order.id, claim.fence, *arguments]))
+        return bool(script([JOB + claim.order.id, JOBS_DUE], [claim.order.id, claim.fence, *arguments]))
 
 
 def _job(stored: dict[bytes, bytes]) -> Job | None:

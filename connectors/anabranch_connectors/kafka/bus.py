@@ -11,9 +11,11 @@ from confluent_kafka import KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from anabranch import InputError
-from anabranch_connectors.bus.contract import KAFKA_LAYOUT, BusUnavailable
-from anabranch_connectors.kafka.cluster import TIMEOUT, Cluster
+from anabranch_connectors.bus.contract import BusUnavailable
+from anabranch_connectors.kafka.cluster import TIMEOUT, KafkaCluster
 from anabranch_connectors.kafka.publisher import Publisher
+from anabranch_connectors.queries.streams import statuses
+from anabranch_connectors.store.keys import KAFKA_FLOORS, KAFKA_LAYOUT
 from anabranch_connectors.store.redis_store import Store
 
 _STREAM_BYTES = 2**30
@@ -29,7 +31,7 @@ _TOPIC_CONFIG = {
 }
 
 
-class Layout(msgspec.Struct, frozen=True):
+class BusTopics(msgspec.Struct, frozen=True):
     """Ties the positions in Redis to one topic. A message's position is `base` plus its offset.
 
     `partitions` is the topic's count when it was first used: adding more moves no stream.
@@ -41,14 +43,14 @@ class Layout(msgspec.Struct, frozen=True):
 
     @property
     def floors_key(self) -> str:
-        return f"anabranch:kafka:floors:{self.topic_id}"
+        return KAFKA_FLOORS.format(topic_id=self.topic_id)
 
     def partition_of(self, stream: str) -> int:
         return zlib.crc32(stream.encode()) % self.partitions
 
 
 class KafkaBus:
-    def __init__(self, cluster: Cluster, store: Store, prefix: str, partitions: int) -> None:
+    def __init__(self, cluster: KafkaCluster, store: Store, prefix: str, partitions: int) -> None:
         self.cluster = cluster
         self.topic, self.jobs_topic, self.group = f"{prefix}.bus", f"{prefix}.jobs", f"{prefix}.workers"
         self._store, self._partitions = store, partitions
@@ -56,16 +58,16 @@ class KafkaBus:
         self._publisher = Publisher(cluster, **{"message.max.bytes": 2**20})
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> BusTopics:
         """Creates the topics on first use."""
         topic = self.cluster.ensure_topic(self.topic, self._partitions, _TOPIC_CONFIG)
         self.cluster.ensure_topic(self.jobs_topic, 1)
 
-        def agree(step: Any) -> Layout:
+        def agree(step: Any) -> BusTopics:
             stored = step.get(KAFKA_LAYOUT)
-            if stored and (layout := msgspec.json.decode(stored, type=Layout)).topic_id == topic.id:
+            if stored and (layout := msgspec.json.decode(stored, type=BusTopics)).topic_id == topic.id:
                 return layout
-            layout = Layout(topic.id, topic.partitions, self._first_free_position())
+            layout = BusTopics(topic.id, topic.partitions, self._first_free_position())
             step.multi()
             step.set(KAFKA_LAYOUT, msgspec.json.encode(layout))
             return layout
@@ -74,15 +76,15 @@ class KafkaBus:
 
     def _first_free_position(self) -> int:
         """A new topic starts at offset 0, and owners would take its messages for ones that they have had."""
-        statuses = self._store.streams()
-        for status in statuses:
+        streams = statuses(self._store)
+        for status in streams:
             if status.queued or not self._store.is_checkpointed(status.name):
                 raise InputError(
                     f'The stream {status.name!r} has messages on another bus than "{self.topic}" at '
                     f"{self.cluster.hosts}. Let workers on that bus finish and stop cleanly, "
                     "or delete the stream."
                 )
-        return max((status.position for status in statuses), default=-1) + 1
+        return max((status.position for status in streams), default=-1) + 1
 
     def check(self, timeout: float | None = None) -> None:
         """Raises BusUnavailable unless Kafka answers, and still holds the topic that positions refer to."""
@@ -116,12 +118,12 @@ class KafkaBus:
         if "_rereader" in vars(self):
             self._rereader.close()
 
-    def floors(self, layout: Layout) -> dict[int, int]:
+    def floors(self, layout: BusTopics) -> dict[int, int]:
         """For each partition, the offset below which every stream has checkpointed every message."""
         stored = self._redis.hgetall(layout.floors_key)
         return {each: int(stored.get(b"%d" % each, 0)) for each in range(layout.partitions)}
 
-    def save_floors(self, layout: Layout, floors: Mapping[int, int]) -> None:
+    def save_floors(self, layout: BusTopics, floors: Mapping[int, int]) -> None:
         """Needs no fence: a floor that any owner has reached, even a stale one, stays true."""
         self._redis.hset(layout.floors_key, mapping=floors)
 

@@ -17,8 +17,7 @@ TIMEOUT = 10.0
 MAX_REPLICAS = 3
 
 # What each client logs of a lost broker, several times a second, reaches callers as one error instead.
-_client_log = logging.getLogger("librdkafka")
-_client_log.setLevel(logging.CRITICAL + 1)
+_client_log = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 
 class Topic(NamedTuple):
@@ -30,7 +29,7 @@ class Topic(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cluster:
+class KafkaCluster:
     """`options` are librdkafka's, and reach every client as they are."""
 
     hosts: str

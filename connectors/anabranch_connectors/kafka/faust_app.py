@@ -14,7 +14,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from anabranch import InputError
-from anabranch_connectors.kafka.cluster import Cluster
+from anabranch_connectors.kafka.cluster import KafkaCluster
 
 SESSION_SECONDS = 10
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -57,7 +57,7 @@ class _Transport(driver.Transport):
 class ResumingApp(faust.App):
     """`starts` gives the offset at which to read each partition. Others start where Kafka says."""
 
-    def __init__(self, group: str, cluster: Cluster, starts: Callable[[], Mapping[TP, int]]) -> None:
+    def __init__(self, group: str, cluster: KafkaCluster, starts: Callable[[], Mapping[TP, int]]) -> None:
         super().__init__(
             group,
             broker=[f"kafka://{host.strip()}" for host in cluster.hosts.split(",")],

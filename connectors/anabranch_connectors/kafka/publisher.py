@@ -8,11 +8,11 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from anabranch_connectors.bus.contract import BusUnavailable
-from anabranch_connectors.kafka.cluster import Cluster
+from anabranch_connectors.kafka.cluster import KafkaCluster
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, **defaults: Any) -> None:
+    def __init__(self, cluster: KafkaCluster, **defaults: Any) -> None:
         self._new_producer = lambda: cluster.producer(**defaults)
         self._producer = self._new_producer()
         self._hosts = cluster.hosts

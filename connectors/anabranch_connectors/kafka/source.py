@@ -16,11 +16,11 @@ from anabranch_connectors.batches import (
     first_place,
     offset_at,
 )
-from anabranch_connectors.kafka.cluster import Cluster, Topic
+from anabranch_connectors.config.topics import TopicSource
+from anabranch_connectors.kafka.cluster import KafkaCluster, Topic
 from anabranch_connectors.kafka.decoding import MessageDecoder
 from anabranch_connectors.kafka.topic_reader import Loss, Messages, TopicReader
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.relay_settings import TopicSource
 
 _NO_RECORDS = pa.table({})
 
@@ -38,7 +38,7 @@ class TopicFeed:
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: KafkaCluster,
         source: TopicSource,
         columns: Columns,
         name: str,

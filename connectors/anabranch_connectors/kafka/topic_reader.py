@@ -13,8 +13,8 @@ from confluent_kafka.admin import OffsetSpec
 from numpy.typing import NDArray
 
 from anabranch import InputError
-from anabranch_connectors.kafka.cluster import Cluster, Topic
-from anabranch_connectors.relay_settings import TopicSource
+from anabranch_connectors.config.topics import TopicSource
+from anabranch_connectors.kafka.cluster import KafkaCluster, Topic
 
 BATCH = 3_000
 GATHER_SECONDS = 0.02
@@ -70,7 +70,11 @@ class TopicReader:
     """
 
     def __init__(
-        self, cluster: Cluster, source: TopicSource, group: str, resume: Callable[[Topic, int], int | None]
+        self,
+        cluster: KafkaCluster,
+        source: TopicSource,
+        group: str,
+        resume: Callable[[Topic, int], int | None],
     ) -> None:
         self.topic = topic = cluster.existing_topic(source.topic)
         self.starts: dict[int, int] = {}

@@ -8,11 +8,11 @@ import msgspec
 
 from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch
+from anabranch_connectors.config.reading import MAX_BODY_BYTES, MAX_BODY_VALUES, Format
+from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.records import formats, inputs, numbers
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.options import MAX_BODY_BYTES, MAX_BODY_VALUES, Format
 from anabranch_connectors.records.reader import batches_of, naming
-from anabranch_connectors.store.config import StreamConfig
 
 
 def read_bytes(

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from anabranch.errors import InputError
-from anabranch.stream.settings import MAX_VARIABLES
+from anabranch.intake.variables import MAX_VARIABLES
+from anabranch_connectors.config.reading import MAX_COLUMNS, ReadOptions
 from anabranch_connectors.records import numbers, times
-from anabranch_connectors.records.options import MAX_COLUMNS, ReadOptions
 from anabranch_connectors.records.pieces import quoted
 
 Role = Literal["empty", "variable", "text", "time", "clock", "label", "left_out"]

@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from anabranch.errors import InputError
+from anabranch_connectors.config.reading import MAX_LINE_BYTES, piece_rows
 from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.inputs import Block, at_most, joined
+from anabranch_connectors.records.inputs import ByteBlock, at_most, joined
 from anabranch_connectors.records.layout import SAMPLE_LINES, arff_layout, table_layout
-from anabranch_connectors.records.options import MAX_LINE_BYTES, piece_rows
 from anabranch_connectors.records.pieces import NOT_UTF8, Flaw, Piece
 from anabranch_connectors.records.rows import (
     MOST_LINES_A_RECORD,
     SPACES,
-    Layout,
+    TableLayout,
     is_undecodable,
     single_spaced,
     split_rows,
@@ -26,7 +26,7 @@ from anabranch_connectors.records.rows import (
 
 
 def table_pieces(
-    blocks: Iterator[Block], columns: Columns, notices: list[str], arff: bool
+    blocks: Iterator[ByteBlock], columns: Columns, notices: list[str], arff: bool
 ) -> Iterator[Piece]:
     layout, head = _start(blocks, columns, arff)
     if layout is None:
@@ -50,14 +50,14 @@ def table_pieces(
         yield _by_rows(unclosed, layout, more_may_come=False)[0]
 
 
-def _start(blocks: Iterator[Block], columns: Columns, arff: bool) -> tuple[Layout | None, Block]:
+def _start(blocks: Iterator[ByteBlock], columns: Columns, arff: bool) -> tuple[TableLayout | None, ByteBlock]:
     """Reads just far enough to know the layout, and returns the lines below the header."""
-    head, layout = Block(b"", 1, 0), None
+    head, layout = ByteBlock(b"", 1, 0), None
     for block in chain(blocks, [None]):
         if block:
             head = joined(head, block)
         if not head.data.strip():
-            head = Block(b"", head.first + head.lines, 0)
+            head = ByteBlock(b"", head.first + head.lines, 0)
             continue
         lines = head.data.split(b"\n", -1 if arff else SAMPLE_LINES)[:-1]
         text = [line.decode(errors="surrogateescape") for line in lines]
@@ -65,7 +65,7 @@ def _start(blocks: Iterator[Block], columns: Columns, arff: bool) -> tuple[Layou
         layout = arff_layout(text) if arff else table_layout(text, columns, complete)
         if layout and layout.names:
             skipped = sum(len(line) + 1 for line in lines[: layout.skip])
-            return layout, Block(head.data[skipped:], head.first + layout.skip, head.lines - layout.skip)
+            return layout, ByteBlock(head.data[skipped:], head.first + layout.skip, head.lines - layout.skip)
         if arff and (layout or block is None or len(head.data) > MAX_LINE_BYTES):
             raise InputError("it has no @attribute lines followed by @data, which ARFF needs.")
         if complete and not arff:
@@ -74,7 +74,7 @@ def _start(blocks: Iterator[Block], columns: Columns, arff: bool) -> tuple[Layou
     return None, head
 
 
-def _by_arrow(block: Block, layout: Layout, columns: Columns) -> Piece | None:
+def _by_arrow(block: ByteBlock, layout: TableLayout, columns: Columns) -> Piece | None:
     """None for a block that does not hold one row on each line, in UTF-8."""
     data, quote = block.data, layout.quote.encode()
     if data.count(quote, data.rfind(b"\n", 0, -1) + 1) % 2:
@@ -125,7 +125,7 @@ def _by_arrow(block: Block, layout: Layout, columns: Columns) -> Piece | None:
     return _without_blank_rows(Piece(table, lines, flaws), block, layout)
 
 
-def _without_blank_rows(piece: Piece, block: Block, layout: Layout) -> Piece:
+def _without_blank_rows(piece: Piece, block: ByteBlock, layout: TableLayout) -> Piece:
     first = next((column for column in piece.table.columns if column.type == pa.float64()), None)
     if first is not None and not first.null_count:
         return piece
@@ -145,7 +145,7 @@ def _without_blank_rows(piece: Piece, block: Block, layout: Layout) -> Piece:
     return Piece(piece.table.take(kept), piece.lines[kept], piece.flaws)
 
 
-def _by_rows(block: Block, layout: Layout, more_may_come: bool) -> tuple[Piece, Block | None]:
+def _by_rows(block: ByteBlock, layout: TableLayout, more_may_come: bool) -> tuple[Piece, ByteBlock | None]:
     """The careful way. Also returns the last lines, if they open a quotation that the next may close."""
     lines = block.data.decode(errors="surrogateescape").split("\n")[:-1]
     records, positions, flaws, unclosed = [], [], [], None
@@ -157,7 +157,7 @@ def _by_rows(block: Block, layout: Layout, more_may_come: bool) -> tuple[Piece, 
             continue
         if cells is None and more_may_come and len(lines) - start < MOST_LINES_A_RECORD:
             rest = "".join(f"{line}\n" for line in lines[start:]).encode(errors="surrogateescape")
-            unclosed = Block(rest, block.first + start, len(lines) - start)
+            unclosed = ByteBlock(rest, block.first + start, len(lines) - start)
             break
         if is_undecodable(text):
             shown = text.encode(errors="surrogateescape").decode(errors="replace")
@@ -174,11 +174,11 @@ def _by_rows(block: Block, layout: Layout, more_may_come: bool) -> tuple[Piece, 
     return Piece(table, np.array(positions, np.int64), flaws), unclosed
 
 
-def _is_blank(text: str, layout: Layout) -> bool:
+def _is_blank(text: str, layout: TableLayout) -> bool:
     return not text.strip(f"{layout.separator}{layout.quote} \t\x1a")
 
 
-def _misfit(line: int, fields: int, text: str, layout: Layout) -> Flaw:
+def _misfit(line: int, fields: int, text: str, layout: TableLayout) -> Flaw:
     return Flaw(
         line, f"it has {fields:,} field{'s' * (fields != 1)}, but the table has {len(layout.names):,}.", text
     )

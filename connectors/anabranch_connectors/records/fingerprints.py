@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch_connectors.batches import Batch
+from anabranch_connectors.config.reading import MAX_COLUMNS
 from anabranch_connectors.records.numbers import floats
-from anabranch_connectors.records.options import MAX_COLUMNS
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import IO
 
+from anabranch_connectors.config.reading import Format
 from anabranch_connectors.records import inputs, tables
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.delimited import table_pieces
 from anabranch_connectors.records.json_documents import document_records
 from anabranch_connectors.records.json_records import JsonRecords
-from anabranch_connectors.records.options import Format
 from anabranch_connectors.records.pieces import Piece
 
 MEDIA_TYPES: dict[str, Format] = {

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from anabranch.errors import InputError
-from anabranch_connectors.records.options import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_LINE_BYTES
+from anabranch_connectors.config.reading import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_LINE_BYTES
 
 BLOCK_BYTES = 2 << 20
 WIDE_BYTES, GATHERED_LINES, GATHERED_BLOCKS = 1 << 20, 700, 8
@@ -45,7 +45,7 @@ MARKED_ENCODINGS = {
 }
 
 
-class Block(NamedTuple):
+class ByteBlock(NamedTuple):
     """Whole lines, each ended by a line feed. `first` is the number of the first, from 1."""
 
     data: bytes
@@ -171,7 +171,7 @@ def in_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
         raise InputError(f"it is not {encoding} text ({error}). Pass its --encoding.") from None
 
 
-def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
+def blocks(chunks: Iterable[bytes]) -> Iterator[ByteBlock]:
     rest, first, ended_by_return = b"", 1, False
     for chunk in chain(filter(None, chunks), [b""]):
         data = rest + (chunk.removeprefix(b"\n") if ended_by_return else chunk)
@@ -186,13 +186,13 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
         rest = data[end:]
         if end:
             lines = int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
-            yield Block(data[:end], first, lines)
+            yield ByteBlock(data[:end], first, lines)
             first += lines
 
 
-def gathered(blocks: Iterable[Block]) -> Iterator[Block]:
+def gathered(blocks: Iterable[ByteBlock]) -> Iterator[ByteBlock]:
     """Joins blocks of very long lines, since each piece costs some time for each of its columns."""
-    held: list[Block] = []
+    held: list[ByteBlock] = []
     for block in blocks:
         held.append(block)
         is_wide = len(block.data) > WIDE_BYTES and sum(part.lines for part in held) < GATHERED_LINES
@@ -203,11 +203,13 @@ def gathered(blocks: Iterable[Block]) -> Iterator[Block]:
         yield joined(*held)
 
 
-def joined(*blocks: Block) -> Block:
-    return Block(b"".join(part.data for part in blocks), blocks[0].first, sum(part.lines for part in blocks))
+def joined(*blocks: ByteBlock) -> ByteBlock:
+    return ByteBlock(
+        b"".join(part.data for part in blocks), blocks[0].first, sum(part.lines for part in blocks)
+    )
 
 
-def at_most(block: Block, lines: int) -> Iterator[Block]:
+def at_most(block: ByteBlock, lines: int) -> Iterator[ByteBlock]:
     """The block, in parts of that many lines."""
     if block.lines <= lines:
         yield block
@@ -215,6 +217,6 @@ def at_most(block: Block, lines: int) -> Iterator[Block]:
     ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n")) + 1
     for start in range(0, block.lines, lines):
         stop = min(start + lines, block.lines)
-        yield Block(
+        yield ByteBlock(
             block.data[ends[start - 1] if start else 0 : ends[stop - 1]], block.first + start, stop - start
         )

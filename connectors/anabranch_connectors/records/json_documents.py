@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from anabranch.errors import InputError
+from anabranch_connectors.config.reading import MAX_DOCUMENT_BYTES
 from anabranch_connectors.records.json_records import TOO_DEEP
-from anabranch_connectors.records.options import MAX_DOCUMENT_BYTES
 from anabranch_connectors.records.pieces import NOT_UTF8
 
 WRAPPERS = ("data", "records", "rows", "items", "results", "values")

@@ -16,10 +16,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
+from anabranch_connectors.config.reading import MAX_COLUMNS, MAX_DEPTH, piece_rows
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.inputs import Block, at_most
+from anabranch_connectors.records.inputs import ByteBlock, at_most
 from anabranch_connectors.records.numbers import as_arrow
-from anabranch_connectors.records.options import MAX_COLUMNS, MAX_DEPTH, piece_rows
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, NOT_UTF8, Flaw, Piece, unique_names
 
 KeyPath = tuple[str | int, ...]
@@ -79,7 +79,7 @@ class JsonRecords:
         self._shape: Shape = {}
         self._keys_are_new = False
 
-    def from_lines(self, blocks: Iterable[Block]) -> Iterator[Piece]:
+    def from_lines(self, blocks: Iterable[ByteBlock]) -> Iterator[Piece]:
         for whole in blocks:
             if not self._shape:
                 self._learn(_decoded(whole.data[: 1 << 16].split(b"\n", SHAPE_RECORDS)[:-1], 1))

@@ -10,11 +10,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from anabranch.errors import InputError
+from anabranch_connectors.config.reading import MAX_COLUMNS
 from anabranch_connectors.records import kdd99, numbers
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.options import MAX_COLUMNS
 from anabranch_connectors.records.pieces import NOT_UTF8, quoted, unique_names
-from anabranch_connectors.records.rows import SPACES, Layout, is_undecodable, single_spaced, split_rows
+from anabranch_connectors.records.rows import SPACES, TableLayout, is_undecodable, single_spaced, split_rows
 
 SEPARATORS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 1_000
@@ -42,7 +42,7 @@ class _Row:
         return sum(self.kinds[column] is False for column in columns if column < len(self))
 
 
-def arff_layout(lines: list[str]) -> Layout | None:
+def arff_layout(lines: list[str]) -> TableLayout | None:
     """None until the lines reach the data."""
     end = next((index for index, line in enumerate(lines) if line.strip().lower().startswith("@data")), None)
     if end is None:
@@ -52,10 +52,10 @@ def arff_layout(lines: list[str]) -> Layout | None:
     found = filter(None, map(ARFF_ATTRIBUTE.match, lines[:end]))
     names = unique_names([attribute[1] or attribute[2] or attribute[3] or "" for attribute in found])
     quote = '"' if any('"' in line and "'" not in line for line in lines[end : end + 20]) else "'"
-    return Layout(names, skip=end + 1, quote=quote, escape="\\", comment="%")
+    return TableLayout(names, skip=end + 1, quote=quote, escape="\\", comment="%")
 
 
-def table_layout(lines: list[str], columns: Columns, complete: bool) -> Layout | None:
+def table_layout(lines: list[str], columns: Columns, complete: bool) -> TableLayout | None:
     """None while more lines may come and these hold no record yet."""
     options = columns.options
     _refuse_other_than_text(lines)
@@ -92,7 +92,7 @@ def table_layout(lines: list[str], columns: Columns, complete: bool) -> Layout |
         notices.append(f"Skipped {len(skipped) - MOST_NOTICES:,} more before line {first + 1}.")
     if header and any(header.kinds) and options.header is None:
         notices.append(f"Took line {header.start + 1} as the header. If it is a record, pass --no-header.")
-    return Layout(unique_names(names), separator, first, notices=notices)
+    return TableLayout(unique_names(names), separator, first, notices=notices)
 
 
 def _refuse_other_than_text(lines: list[str]) -> None:
@@ -142,7 +142,7 @@ def _sample(lines: list[str], separator: str, missing: tuple[str, ...], enough: 
         lines = single_spaced("\n".join(lines).encode(errors="replace")).decode().split("\n")
     rows: list[_Row] = []
     run = 0
-    for start, stop, found in split_rows(lines, Layout([], separator)):
+    for start, stop, found in split_rows(lines, TableLayout([], separator)):
         cells = [lines[start]] if found is None else found
         if len(cells) > MAX_COLUMNS:
             raise InputError(f"line {start + 1} has {len(cells):,} columns; the limit is {MAX_COLUMNS:,}.")

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch, Rejected
+from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.records import formats, inputs, river_datasets
 from anabranch_connectors.records.cells import to_batch
 from anabranch_connectors.records.columns import Columns, listed
 from anabranch_connectors.records.following import growing_chunks
 from anabranch_connectors.records.json_records import JsonRecords
-from anabranch_connectors.records.options import ReadOptions
 from anabranch_connectors.records.pieces import Piece, quoted
 
 STDIN = "-"

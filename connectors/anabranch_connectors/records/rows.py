@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from anabranch_connectors.records.options import MAX_LINE_BYTES
+from anabranch_connectors.config.reading import MAX_LINE_BYTES
 
 SPACES = " "
 MOST_LINES_A_RECORD = 100
@@ -15,7 +15,7 @@ csv.field_size_limit(MAX_LINE_BYTES)
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TableLayout:
     """`skip` is the number of lines before the first record."""
 
     names: list[str]
@@ -35,7 +35,7 @@ class Row(NamedTuple):
     cells: list[str] | None
 
 
-def split_rows(lines: Sequence[str], layout: Layout) -> Iterator[Row]:
+def split_rows(lines: Sequence[str], layout: TableLayout) -> Iterator[Row]:
     """Lets a quoted value span lines, but never lets a torn one swallow the lines after it."""
 
     def cells(start: int, most: int, strict: bool) -> Row:

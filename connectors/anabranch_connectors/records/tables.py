@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anabranch.errors import InputError
+from anabranch_connectors.config.reading import MAX_COLUMNS, piece_rows
 from anabranch_connectors.records import inputs
-from anabranch_connectors.records.options import MAX_COLUMNS, piece_rows
 from anabranch_connectors.records.pieces import Piece, unique_names
 
 PIECE_TEXT_BYTES = 32 << 20

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from anabranch_connectors.config.reading import DateOrder
 from anabranch_connectors.records.numbers import floats
-from anabranch_connectors.records.options import DateOrder
 
 ISO = "ISO8601"
 AMBIGUOUS = "ambiguous"

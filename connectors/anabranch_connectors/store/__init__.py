@@ -1,1 +1,1 @@
-"""Where results are kept, and the one way to read them."""
+"""Where results are kept: Redis's keys, the files of the data folder, and what is written to each."""

@@ -1,17 +1,16 @@
-"""What `StreamView` answers with. Times are epoch seconds, and ranges of groups include both ends."""
+"""What is stored of a stream. Times are epoch seconds, and ranges of groups include both ends."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from anabranch.stream.explain import space_points
 from anabranch.stream.results import Finding, LineageKind, SpaceResult
-from anabranch_connectors.store.config import StreamConfig
 
-State = Literal["empty", "collecting", "live", "behind", "idle", "silent", "failed"]
 EventKind = Literal["groups", "window", "finding", "waiting", "rejected"]
 
 
@@ -80,74 +79,11 @@ class Progress:
     last_event: int = 0
 
 
-@dataclass(kw_only=True)
-class StreamStatus(Progress):
-    """A stream's settings and state.
-
-    Attributes:
-        pending: Records accepted but in no group yet: `queued` on the bus, and `waiting`.
-        lag: Seconds for which the oldest queued record has been on the bus.
-        needed: How many waiting records make the next group.
-        first_detailed_group: The records of earlier groups have left the disk budget.
-        version: Changes whenever any answer about this stream may have.
-    """
-
-    name: str
-    uid: str
-    created: float
-    settings: StreamConfig
-    state: State
-    pending: int
-    queued: int
-    lag: float
-    needed: int
-    first_detailed_group: int
-    version: int
+_progress = msgspec.msgpack.Decoder(Progress).decode
 
 
-@dataclass
-class River:
-    """One space over time, in buckets of `step` groups. Every array has one entry for each bucket.
-
-    `groups` and `records` count only those in which the space existed, so they are 0 where it did not.
-    `clusters` is the mean for one group. `sizes[i]` are the records of cluster `cluster_ids[i]`, and `other`
-    those of clusters too small to get a band. Times are NaN where there are none.
-    """
-
-    space: int
-    step: int
-    first_group: NDArray[np.int64]
-    last_group: NDArray[np.int64]
-    start_time: NDArray[np.float64]
-    end_time: NDArray[np.float64]
-    window: NDArray[np.int64]
-    groups: NDArray[np.int64]
-    records: NDArray[np.int64]
-    clusters: NDArray[np.float64]
-    outliers: NDArray[np.int64]
-    cluster_ids: list[int]
-    sizes: NDArray[np.int64]
-    other: NDArray[np.int64]
-
-
-@dataclass
-class Trace:
-    """One variable over time: its 1%, 50% and 99% quantiles, and the range against which shifts are judged.
-
-    In a bucket of several groups, `low` and `high` are the extremes and the others are means.
-    """
-
-    variable: str
-    step: int
-    first_group: NDArray[np.int64]
-    last_group: NDArray[np.int64]
-    start_time: NDArray[np.float64]
-    end_time: NDArray[np.float64]
-    low: NDArray[np.float64]
-    median: NDArray[np.float64]
-    high: NDArray[np.float64]
-    usual_low: NDArray[np.float64]
-    usual_high: NDArray[np.float64]
+def progress_of(stored: bytes | None) -> Progress:
+    return _progress(stored) if stored else Progress()
 
 
 @dataclass
@@ -230,46 +166,6 @@ def record_values(variables: list[str], values: NDArray[np.float64]) -> dict[str
 
 
 @dataclass
-class Outlier(Record):
-    """`spaces` are those in which it is an outlier. `blame` gives each variable's share of its distance."""
-
-    score: float
-    window: int
-    spaces: list[int]
-    blame: dict[str, float]
-
-
-@dataclass
-class Distinction:
-    """A variable that sets a cluster apart. `distance` is between the two medians, in usual ranges."""
-
-    variable: str
-    median: float
-    others_median: float
-    distance: float
-
-
-@dataclass
-class ClusterProfile:
-    """A lasting cluster over a range of groups.
-
-    The rest is drawn from `sample_group`, where it was largest, and is empty if that group has expired.
-    `commonest` gives, for each text column, its commonest values with their shares.
-    """
-
-    id: int
-    space: int
-    records: int
-    share: float
-    first_group: int
-    last_group: int
-    sample_group: int
-    medoid: Record | None = None
-    apart: list[Distinction] = field(default_factory=list)
-    commonest: dict[str, list[tuple[str, float]]] = field(default_factory=dict)
-
-
-@dataclass
 class LineageEntry:
     """`other` is the parent of a split, or the cluster that a merged one went into."""
 
@@ -279,19 +175,6 @@ class LineageEntry:
     space: int
     cluster: int
     other: int | None
-
-
-@dataclass
-class Agreement:
-    """How well a subspace stands in for the full space, over a sample of `groups` groups.
-
-    `clusters` is the adjusted Rand index and `outliers` the Jaccard index.
-    """
-
-    space: int
-    groups: int
-    clusters: float
-    outliers: float
 
 
 @dataclass
@@ -309,16 +192,7 @@ class RejectedRecord:
 
 
 @dataclass
-class SourceProgress:
-    """All of the source before `position` has been processed. `digest` is its sender's check of that part."""
-
-    source: str
-    position: int
-    digest: str
-
-
-@dataclass
-class Waiting:
+class ProvisionalLabels:
     """The newest records that wait for their group, with labels that may yet change."""
 
     records: list[Record]

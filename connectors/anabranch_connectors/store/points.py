@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.stream.results import FULL_SPACE, GroupResult, ProfileRow
-from anabranch_connectors.store.shelf import Writes
+from anabranch_connectors.store.storage import Writes
 
 FACTOR = 4
 """Each tier's points cover this many of the tier below. Single groups are in the segment files."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anabranch_connectors.store import segments
-from anabranch_connectors.store.shelf import SEGMENTS, Shelf
+from anabranch_connectors.store.storage import SEGMENTS, StreamStorage
 
 
 class _File(NamedTuple):
@@ -27,17 +27,17 @@ class DiskBudget:
     def segment_size(self) -> int:
         return min(16 * 2**20, self.size // 20)
 
-    def enforce(self, shelves: Collection[Shelf], spared: Collection[str] = ()) -> None:
+    def enforce(self, storages: Collection[StreamStorage], spared: Collection[str] = ()) -> None:
         """Deletes the oldest files of whichever stream holds most, so a busy one evicts no quiet one."""
-        files = {shelf: _files(shelf.folder, spared) for shelf in shelves}
-        used = {shelf: sum(file.size for file in held) for shelf, held in files.items()}
+        files = {storage: _files(storage.folder, spared) for storage in storages}
+        used = {storage: sum(file.size for file in held) for storage, held in files.items()}
         if self.days is not None:
-            for shelf, held in files.items():
+            for storage, held in files.items():
                 while held and held[-1].written < time.time() - self.days * 86_400:
-                    used[shelf] -= _delete(shelf, held.pop())
+                    used[storage] -= _delete(storage, held.pop())
         while sum(used.values()) > self.size:
-            shelf = max(used, key=used.__getitem__)
-            used[shelf] -= _delete(shelf, files[shelf].pop())
+            storage = max(used, key=used.__getitem__)
+            used[storage] -= _delete(storage, files[storage].pop())
 
 
 def _files(folder: Path, spared: Collection[str]) -> list[_File]:
@@ -52,9 +52,9 @@ def _files(folder: Path, spared: Collection[str]) -> list[_File]:
     return sorted(files, reverse=True)
 
 
-def _delete(shelf: Shelf, file: _File) -> int:
+def _delete(storage: StreamStorage, file: _File) -> int:
     first = int(file.name.partition("-")[0])
-    if any(segment.name == file.name for segment in segments.segments(shelf, first, first)):
-        shelf.drop(SEGMENTS, first)
-    (shelf.folder / file.name).unlink(missing_ok=True)
+    if any(segment.name == file.name for segment in segments.segments(storage, first, first)):
+        storage.drop(SEGMENTS, first)
+    (storage.folder / file.name).unlink(missing_ok=True)
     return file.size

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from anabranch_connectors.store.model import GroupDetail, Record, record_values
-from anabranch_connectors.store.shelf import Shelf, Writes
+from anabranch_connectors.store.storage import StreamStorage, Writes
 
 _VALUES = 2_000
 """A finding keeps about this many values, so those of a wide stream keep fewer records, down to two."""
@@ -54,14 +54,14 @@ def forget(stored: dict[int, int], needed: set[int], writes: Writes) -> None:
         writes.remove("sample-names", key)
 
 
-def read(shelf: Shelf, rows: Iterable[int]) -> list[Record]:
+def read(storage: StreamStorage, rows: Iterable[int]) -> list[Record]:
     @cache
     def variables(key: int) -> list[list[str]]:
-        return [msgspec.msgpack.decode(packed) for packed in shelf.rows("sample-names", key, key)]
+        return [msgspec.msgpack.decode(packed) for packed in storage.rows("sample-names", key, key)]
 
     return [
         Record(each.row, each.group, each.time, record_values(names, np.frombuffer(each.values)), each.text)
         for row in rows
-        for each in map(_sample, shelf.rows("samples", row, row))
+        for each in map(_sample, storage.rows("samples", row, row))
         for names in variables(each.names)
     ]

@@ -22,7 +22,7 @@ from anabranch_connectors.disk import sync
 from anabranch_connectors.packing import compress, decompress, table_bytes, table_from
 from anabranch_connectors.store.model import Expired, GroupDetail
 from anabranch_connectors.store.points import Point, decode_point, encode_point
-from anabranch_connectors.store.shelf import SEGMENTS, Shelf, Writes
+from anabranch_connectors.store.storage import SEGMENTS, StreamStorage, Writes
 
 SUFFIX = ".segment"
 _MAX_GROUPS = 512
@@ -38,7 +38,7 @@ class Segment(msgspec.Struct, array_like=True):
     top: float
 
 
-class Frame(NamedTuple):
+class StoredGroup(NamedTuple):
     path: Path
     group: int
     offset: int
@@ -48,7 +48,7 @@ class Frame(NamedTuple):
     top: float
 
 
-class _Space(msgspec.Struct, array_like=True):
+class _StoredSpace(msgspec.Struct, array_like=True):
     id: int
     variables: tuple[str | int, ...]
     threshold: float
@@ -64,7 +64,7 @@ class _Rest(msgspec.Struct, array_like=True):
     times: memoryview | None
     text: memoryview
     profile: memoryview
-    spaces: list[_Space]
+    spaces: list[_StoredSpace]
 
 
 decode_segment = msgspec.msgpack.Decoder(Segment).decode
@@ -77,7 +77,7 @@ def _raw(array: np.ndarray, dtype: str) -> memoryview:
 
 def _frame(point: Point, group: GroupDetail) -> list[bytes]:
     spaces = [
-        _Space(
+        _StoredSpace(
             space.id,
             space.variables,
             float(space.threshold),
@@ -151,48 +151,48 @@ class SegmentWriter:
         return segment
 
 
-def segments(shelf: Shelf, first: int, last: float, limit: int | None = None) -> list[Segment]:
+def segments(storage: StreamStorage, first: int, last: float, limit: int | None = None) -> list[Segment]:
     """Those that hold any of these groups."""
-    rows = shelf.rows(SEGMENTS, 0, first, 1, newest=True)
+    rows = storage.rows(SEGMENTS, 0, first, 1, newest=True)
     if last > first:
-        rows += shelf.rows(SEGMENTS, first + 1, last, limit)
+        rows += storage.rows(SEGMENTS, first + 1, last, limit)
     return [segment for segment in map(decode_segment, rows) if segment.last >= first]
 
 
-def first_stored_group(shelf: Shelf) -> int | None:
-    rows = shelf.rows(SEGMENTS, 0, math.inf, 1)
+def first_stored_group(storage: StreamStorage) -> int | None:
+    rows = storage.rows(SEGMENTS, 0, math.inf, 1)
     return decode_segment(rows[0]).first if rows else None
 
 
 @lru_cache(maxsize=128)
-def _frames(path: Path, first: int, size: int) -> list[Frame]:
-    frames: list[Frame] = []
+def _frames(path: Path, first: int, size: int) -> list[StoredGroup]:
+    frames: list[StoredGroup] = []
     offset = 0
     with path.open("rb", buffering=0) as file:
         while offset < size:
             *sizes, top = _HEADER.unpack(os.pread(file.fileno(), _HEADER.size, offset))
-            frames.append(Frame(path, first + len(frames), offset + _HEADER.size, *sizes, top))  # type: ignore[call-arg]
+            frames.append(StoredGroup(path, first + len(frames), offset + _HEADER.size, *sizes, top))  # type: ignore[call-arg]
             offset += _HEADER.size + sum(sizes)
     return frames
 
 
-def frames_of(shelf: Shelf, segment: Segment, first: int, last: int) -> list[Frame]:
+def frames_of(storage: StreamStorage, segment: Segment, first: int, last: int) -> list[StoredGroup]:
     try:
-        frames = _frames(shelf.folder / segment.name, segment.first, segment.size)
+        frames = _frames(storage.folder / segment.name, segment.first, segment.size)
     except (FileNotFoundError, struct.error):
         return []
     return frames[max(0, first - segment.first) : last - segment.first + 1]
 
 
-def read_points(shelf: Shelf, first: int, last: int) -> Iterator[tuple[Frame, Point]]:
+def read_points(storage: StreamStorage, first: int, last: int) -> Iterator[tuple[StoredGroup, Point]]:
     """The groups in this range that are still on disk."""
-    for segment in segments(shelf, first, last):
+    for segment in segments(storage, first, last):
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            for frame in frames_of(shelf, segment, first, last):
+            for frame in frames_of(storage, segment, first, last):
                 yield frame, (_cached_point if frame.point_size <= _CACHED_POINT_BYTES else _point)(frame)
 
 
-def _point(frame: Frame) -> Point:
+def _point(frame: StoredGroup) -> Point:
     with frame.path.open("rb", buffering=0) as file:
         return decode_point(os.pread(file.fileno(), frame.point_size, frame.offset))
 
@@ -200,15 +200,15 @@ def _point(frame: Frame) -> Point:
 _cached_point = lru_cache(maxsize=1_024)(_point)  # a live river asks for the same groups again and again
 
 
-def frame_of(shelf: Shelf, group: int) -> Frame:
-    for segment in segments(shelf, group, group):
-        for frame in frames_of(shelf, segment, group, group):
+def frame_of(storage: StreamStorage, group: int) -> StoredGroup:
+    for segment in segments(storage, group, group):
+        for frame in frames_of(storage, segment, group, group):
             return frame
     raise _expired(group)
 
 
 @contextmanager
-def _opened(frame: Frame, skip: int = 0) -> Iterator[BinaryIO]:
+def _opened(frame: StoredGroup, skip: int = 0) -> Iterator[BinaryIO]:
     try:
         with frame.path.open("rb") as file:
             file.seek(frame.offset + skip)
@@ -221,14 +221,14 @@ def _opened(frame: Frame, skip: int = 0) -> Iterator[BinaryIO]:
         ) from error
 
 
-def read_spaces(frame: Frame) -> list[SpaceResult]:
+def read_spaces(frame: StoredGroup) -> list[SpaceResult]:
     """The labels alone, which are a small part of a frame."""
     with _opened(frame, frame.point_size + frame.values_size) as file:
         rest = _rest(decompress(file.read(frame.rest_size)))
     return list(map(_result, rest.spaces))
 
 
-def _result(space: _Space) -> SpaceResult:
+def _result(space: _StoredSpace) -> SpaceResult:
     labels = np.frombuffer(space.labels, "<i4").copy()
     return SpaceResult(
         space.id,
@@ -242,7 +242,7 @@ def _result(space: _Space) -> SpaceResult:
     )
 
 
-def read_frame(frame: Frame) -> GroupDetail:
+def read_frame(frame: StoredGroup) -> GroupDetail:
     with _opened(frame) as file:
         point = decode_point(file.read(frame.point_size))
         values = np.frombuffer(decompress(file.read(frame.values_size)), "<f8")

@@ -5,9 +5,8 @@ from typing import Any
 import redis
 
 from anabranch import InputError
-from anabranch_connectors.store.formats import FORMAT, check_format
-
-_FORMAT = "anabranch:format"
+from anabranch_connectors.store import keys
+from anabranch_connectors.store.versions import FORMAT, check_format
 
 
 def connect(url: str) -> Any:
@@ -35,5 +34,5 @@ def check_server(client: Any) -> None:
             "Redis has appendonly no, so a restart would lose results. "
             "Set appendonly yes, with appendfsync always."
         )
-    check_format(client.get(_FORMAT), "Redis")
-    client.set(_FORMAT, FORMAT, nx=True)
+    check_format(client.get(keys.FORMAT), "Redis")
+    client.set(keys.FORMAT, FORMAT, nx=True)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, njit, uint32, uint64
 
-from anabranch import lanes
-from anabranch.lanes import WIDTH
+from anabranch import simd
+from anabranch.simd import WIDTH
 
 TAPS_A_PASS = 6
 _TILE = 192
@@ -123,11 +123,11 @@ def _smooth(
         middle, six = taps[0], (taps[k], taps[k + 1], taps[k + 2], taps[k + 3], taps[k + 4], taps[k + 5])
         for i in range(0, count, WIDTH):
             low, high = start + i - k * step, start + i + k * step
-            total = lanes.load(source, start + i) * middle if k == 1 else lanes.load(target, to + i)
+            total = simd.load(source, start + i) * middle if k == 1 else simd.load(target, to + i)
             for n, tap in enumerate(six):
-                pair = lanes.load(source, low - n * step) + lanes.load(source, high + n * step)
-                total = lanes.multiply_add(pair, tap, total)
-            lanes.store(target, to + i, total)
+                pair = simd.load(source, low - n * step) + simd.load(source, high + n * step)
+                total = simd.multiply_add(pair, tap, total)
+            simd.store(target, to + i, total)
 
 
 @_helper
@@ -139,8 +139,8 @@ def _smooth_band(
     ahead = 2 * len(plan.taps) - 2
     for j in range(start + ahead if start else 0, stop + ahead):
         for i in range(0, 2 * (columns + ahead + 2), WIDTH):
-            change = lanes.load(canvas, j * stride + i) - lanes.load(plan.centre, (top + j, 2 * left + i))
-            lanes.store(canvas, j * stride + i, change)
+            change = simd.load(canvas, j * stride + i) - simd.load(plan.centre, (top + j, 2 * left + i))
+            simd.store(canvas, j * stride + i, change)
     _smooth(canvas, start * stride, stride, plan.taps, (stop - start) * stride, half, int64(0))
     _smooth(half, int64(0), int64(2), plan.taps, (stop - start) * stride, canvas, start * stride)
 
@@ -217,7 +217,7 @@ def draw(plan: Plan, first: int, base: np.ndarray, out: np.ndarray) -> None:
     rim = 2 * len(plan.taps)
     tall, wide = (math.ceil(size / math.ceil(size / max(_TILE, 4 * rim))) for size in base.shape[1:])
     stride = math.ceil(2 * (wide + rim) / WIDTH) * WIDTH
-    canvas, half = lanes.aligned(((tall + rim) * stride,)), lanes.aligned((_BAND * stride + 2 * rim,))
+    canvas, half = simd.aligned(((tall + rim) * stride,)), simd.aligned((_BAND * stride + 2 * rim,))
     words = np.empty(plan.side**2 // 4 + 1, np.uint64)
     _draw(
         plan,

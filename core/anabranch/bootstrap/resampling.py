@@ -11,7 +11,7 @@ from anabranch.bootstrap.decomposition import Parts, turned
 from anabranch.bootstrap.settings import BootstrapSettings
 from anabranch.bootstrap.surface import Surface
 from anabranch.errors import InputError
-from anabranch.lanes import WIDTH
+from anabranch.simd import WIDTH
 from anabranch.threads import in_threads
 
 

@@ -17,7 +17,7 @@ from anabranch.ensemble.vectors import (
     scaled_root,
     store,
 )
-from anabranch.lanes import WIDTH, aligned, larger, magnitude, smaller, square_root, where
+from anabranch.simd import WIDTH, aligned, larger, magnitude, smaller, square_root, where
 
 BATCH_PAIRS = 4096  # enough to sort into like lanes, and few enough for their paths to stay in cache
 

@@ -14,7 +14,7 @@ from anabranch.errors import InputError
 from anabranch.threads import in_threads
 
 
-class Batch(NamedTuple):
+class PairBatch(NamedTuple):
     """What is known of some seeds. `distances` is (seeds, pairs), NaN where a member has no path."""
 
     seeds: slice
@@ -87,7 +87,7 @@ def mean_distance(distances: np.ndarray) -> np.ndarray:
 
 def batches(
     paths: ArrayLike, delta: float, measure: Measure, device: Device, banded: bool = True
-) -> Iterator[Batch]:
+) -> Iterator[PairBatch]:
     """Compares the members at every seed, on all cores, and gives the results in order."""
     given = _numbers(paths, "paths", ("seeds", "members", "points"))
     seeds, members, points, _ = given.shape
@@ -102,7 +102,7 @@ def batches(
     # Short paths come in larger batches, which keeps Python's share of the time small.
     size = max(1, max(batch_pairs, 2**20 // points) // len(first))
 
-    def compare(part: slice) -> Batch:
+    def compare(part: slice) -> PairBatch:
         block = np.ascontiguousarray(given[part])
         centred = np.zeros((len(block) * members, points, max(2, block.shape[3])), np.float32)
         lengths = np.empty(len(centred), np.int32)
@@ -119,7 +119,7 @@ def batches(
         if len(order):
             found = align(centred, lengths, pairs.take(order, axis=0), MEASURES.index(measure), delta, banded)
             distances.reshape(-1)[places[order]] = found
-        return Batch(part, distances, lengths.reshape(-1, members))
+        return PairBatch(part, distances, lengths.reshape(-1, members))
 
     return in_threads(compare, [slice(start, min(start + size, seeds)) for start in range(0, seeds, size)])
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from anabranch.ensemble.space import Space
+from anabranch.ensemble.space import Geometry
 from anabranch.errors import InputError
 from anabranch.fields import Fields, Selection, units, vector_field
 from anabranch.threads import in_threads, thread_count
@@ -32,7 +32,7 @@ class Flow:
     """
 
     def __init__(self, fields: Fields, start: float = 0.0, duration: float | None = None) -> None:
-        self.fields, self.space = fields, Space(fields)
+        self.fields, self.space = fields, Geometry(fields)
         self.time_units, self._time_scale = _clock(fields)
         times = fields.times / self._time_scale
         self.steady, self.start = len(times) == 1, start

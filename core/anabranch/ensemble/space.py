@@ -8,7 +8,7 @@ DELTA_SHARE = 0.15
 NEAREST_TO_POLE = 89.9999  # at the pole itself, east has no direction
 
 
-class Space:
+class Geometry:
     """A Cartesian grid measured from its centre, or a sphere in km with the grid's middle on the X axis.
 
     Attributes:

@@ -13,7 +13,7 @@ import numpy as np
 
 from anabranch.ensemble.vectors import compiled, floor, full, inlined, load, load_fours, store
 from anabranch.fields.grid import is_even
-from anabranch.lanes import WIDTH, aligned, larger, magnitude, smaller, square_root, where
+from anabranch.simd import WIDTH, aligned, larger, magnitude, smaller, square_root, where
 
 Lanes = Any  # exists only in compiled code
 

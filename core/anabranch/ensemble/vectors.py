@@ -1,4 +1,4 @@
-"""What the ensemble's kernels need beside `anabranch.lanes`: scattered loads and a quick square root.
+"""What the ensemble's kernels need beside `anabranch.simd`: scattered loads and a quick square root.
 
 Offsets count float32 items from the start of a contiguous array, and nothing checks them. numba's cache
 does not see changes to this file: after one, delete this folder's `__pycache__`.
@@ -11,8 +11,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 
-from anabranch import lanes
-from anabranch.lanes import WIDTH, intrinsic
+from anabranch import simd
+from anabranch.simd import WIDTH, intrinsic
 
 SQUARE = 16  # float32 items in a cache line, and in the widest register
 
@@ -25,22 +25,22 @@ inlined = njit(**_OPTIONS, **_HELPER)
 
 
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
-_FLOATS = lanes.Lanes(types.float32)
+_FLOATS = simd.Lanes(types.float32)
 
 
 @inlined
 def full(number: float) -> Any:
-    return lanes.spread(np.float32(number))
+    return simd.spread(np.float32(number))
 
 
 @inlined
 def load(array: np.ndarray, row: int) -> Any:
-    return lanes.load(array, (row, 0))
+    return simd.load(array, (row, 0))
 
 
 @inlined
 def store(array: np.ndarray, row: int, values: Any) -> None:
-    lanes.store(array, (row, 0), values)
+    simd.store(array, (row, 0), values)
 
 
 @intrinsic
@@ -60,11 +60,11 @@ def scaled_root(typing: Any, values: Any, factor: Any) -> Any:
     """
 
     def lower(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        vector, scale = given[0], lanes.everywhere(builder, given[1])
+        vector, scale = given[0], simd.everywhere(builder, given[1])
         _, processor, features = context.codegen().magic_tuple()
         if processor.startswith("znver") or "+avx" not in features.split(","):
             return builder.fmul(_call(builder, f"llvm.sqrt.v{WIDTH}f32", vector), scale)
-        tiny, half, three = (lanes.everywhere(builder, _FLOAT(number)) for number in (2.0**-120, 0.5, 3.0))
+        tiny, half, three = (simd.everywhere(builder, _FLOAT(number)) for number in (2.0**-120, 0.5, 3.0))
         inverse = _inverse_root(builder, builder.fadd(vector, tiny), "+avx512f" in features.split(","))
         root = builder.fmul(vector, inverse)
         correction = builder.fsub(three, builder.fmul(root, inverse))
@@ -85,7 +85,7 @@ def load_fours(typing: Any, array: Any, starts: Any, cells: Any, strides: Any) -
         firsts, indices, steps = (cgutils.unpack_tuple(builder, each) for each in given[1:])
         offsets = ir.Constant(ir.VectorType(_INT, WIDTH), None)
         for index, step in zip(indices, steps, strict=True):
-            stride = lanes.everywhere(builder, builder.trunc(step, _INT))
+            stride = simd.everywhere(builder, builder.trunc(step, _INT))
             offsets = builder.add(offsets, builder.mul(builder.fptosi(index, offsets.type), stride))
         bases = [_address(context, builder, array, given[0], first) for first in firsts]
         read = _read_lanes(builder, bases, offsets)

@@ -16,7 +16,7 @@ _LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}
 
 
 @dataclass
-class Layout:
+class GridLayout:
     """`dims` maps each kept role to its source dimension; `positions` lists those first, in order."""
 
     dims: dict[str, Hashable] = field(default_factory=dict)
@@ -155,7 +155,7 @@ def plan_layout(
     keep: Sequence[str],
     by_position: Sequence[str],
     notes: list[str],
-) -> Layout:
+) -> GridLayout:
     """The layout of the variable `first`. Of a role that is not in `keep`, one position is taken."""
     sizes = dict(dataset.variables[first].sizes)
     if 0 in sizes.values():
@@ -167,7 +167,7 @@ def plan_layout(
             "Pass --axis x=DIM --axis y=DIM. Unstructured meshes must be interpolated to a grid first."
         )
     dataset = _with_horizontal_coordinates(dataset, first, roles["y"], roles["x"])
-    layout = Layout(spherical=is_angle(dataset, roles["x"]) and is_angle(dataset, roles["y"]))
+    layout = GridLayout(spherical=is_angle(dataset, roles["x"]) and is_angle(dataset, roles["y"]))
     picked = _chosen_positions(dataset, sizes, roles, selection)
     edges = selection.region or ()
     bounds = dict(zip("xyz", zip(edges[::2], edges[1::2], strict=True), strict=False))

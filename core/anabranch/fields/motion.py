@@ -6,7 +6,7 @@ import xarray as xr
 from anabranch.errors import InputError
 from anabranch.fields import units
 from anabranch.fields.grid import Grid
-from anabranch.fields.layout import Layout, geographic
+from anabranch.fields.layout import GridLayout, geographic
 
 
 def _units(array: xr.DataArray | xr.Variable) -> str:
@@ -67,7 +67,7 @@ def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]
     return tuple(scales)
 
 
-def grid_angle(dataset: xr.Dataset, u: str, layout: Layout) -> np.ndarray | None:
+def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout) -> np.ndarray | None:
     """The angle from east to the grid's x axis at each node, if `u` points east but x does not."""
     attrs = dataset.variables[u].attrs
     eastward = "eastward" in str(attrs.get("standard_name")) and not str(attrs["standard_name"]).startswith(

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from anabranch.errors import InputError
 from anabranch.fields import variables
 from anabranch.fields.grid import Grid
-from anabranch.fields.layout import Layout, plan_layout
+from anabranch.fields.layout import GridLayout, plan_layout
 from anabranch.fields.lazy import Box, lazy_variable, take
 from anabranch.fields.motion import elapsed_times, grid_angle, speed_scales
 from anabranch.fields.selection import Selection
@@ -157,7 +157,7 @@ def _float_type(source: xr.Variable) -> np.dtype:
     return np.result_type(source.dtype, np.float32)
 
 
-def _reader(dataset: xr.Dataset, name: str, first: str, layout: Layout, mask: str | None) -> Reader:
+def _reader(dataset: xr.Dataset, name: str, first: str, layout: GridLayout, mask: str | None) -> Reader:
     source = dataset.variables[name]
     for other in (name, mask) if mask else (name,):
         sizes = dataset.variables[other].sizes
@@ -199,7 +199,7 @@ def _rotated(east: Reader, north: Reader, angle: np.ndarray) -> list[Reader]:
 
 
 def _assemble(
-    dataset: xr.Dataset, layout: Layout, readers: Mapping[str, tuple[str, Reader]], notes: list[str]
+    dataset: xr.Dataset, layout: GridLayout, readers: Mapping[str, tuple[str, Reader]], notes: list[str]
 ) -> Fields:
     sizes = {role: coordinate.size for role, coordinate in layout.coordinates.items()}
     if clash := set(readers) & set(sizes):

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from anabranch.stream.results import FULL_SPACE, Finding, GroupResult, SpaceResult, Variable, WindowSummary
+from anabranch.intake.variables import Variable
+from anabranch.stream.results import FULL_SPACE, Finding, GroupResult, SpaceResult, WindowSummary
 from anabranch.stream.sentences import counted
 
 if TYPE_CHECKING:

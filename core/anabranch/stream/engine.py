@@ -9,9 +9,10 @@ from numba.core import event
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
+from anabranch.intake.columns import as_columns, realign
+from anabranch.intake.variables import Variable
 from anabranch.stream import display, panes, snapshot
 from anabranch.stream.findings import FindingQueue
-from anabranch.stream.groups import as_columns, check_size, realign
 from anabranch.stream.layout import Layout, compare, opening, strongest_links
 from anabranch.stream.model import Model
 from anabranch.stream.prediction import Predictor
@@ -26,11 +27,10 @@ from anabranch.stream.results import (
     Prediction,
     ProfileRow,
     SpaceResult,
-    Variable,
     WindowSummary,
 )
 from anabranch.stream.rules import shifts, windows
-from anabranch.stream.settings import MIN_GROUP_SIZE, StreamSettings
+from anabranch.stream.settings import MIN_GROUP_SIZE, StreamSettings, check_size
 from anabranch.stream.workspace import Workspace
 
 Span = tuple[float, float]

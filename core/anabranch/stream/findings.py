@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import neg
 
-from anabranch.stream.results import FULL_SPACE, Change, Finding, FindingKind, Variable
+from anabranch.intake.variables import Variable
+from anabranch.stream.results import FULL_SPACE, Change, Finding, FindingKind
 from anabranch.stream.sentences import cluster_sentence, counted, outlier_predicate, shift_sentence
 
 KEPT = 2_000

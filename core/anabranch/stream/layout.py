@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.stream.results import Change, Variable
+from anabranch.intake.variables import Variable
+from anabranch.stream.results import Change
 from anabranch.stream.rules.variables import IDLE, LEFT_OUT, UNLINKED
 from anabranch.stream.sentences import change_sentence, opening_sentence
 

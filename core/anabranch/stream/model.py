@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH, aligned
-from anabranch.stream.groups import check_names, realign
+from anabranch.intake.columns import check_names, realign
+from anabranch.intake.variables import Variable
+from anabranch.simd import WIDTH, aligned
 from anabranch.stream.layout import Layout
 from anabranch.stream.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
 from anabranch.stream.prediction import Predictor
-from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult, Variable
+from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult
 from anabranch.stream.rules import windows
 from anabranch.stream.rules.all_spaces import cluster_spaces, enlist
 from anabranch.stream.rules.clustering import SETTINGS, Output

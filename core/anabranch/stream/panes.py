@@ -7,7 +7,7 @@ its clusters, so the records before it fill up its pane as context.
 
 import numpy as np
 
-from anabranch.lanes import WIDTH
+from anabranch.simd import WIDTH
 from anabranch.stream.results import SpaceResult
 from anabranch.stream.rules.points import blocks_for
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH, aligned
+from anabranch.simd import WIDTH, aligned
 from anabranch.stream.results import OUTLIER, Prediction
 from anabranch.stream.rules.lookup import look_up
 from anabranch.stream.rules.points import blocks_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH
+from anabranch.simd import WIDTH
 from anabranch.stream.findings import FindingQueue, Shift
 from anabranch.stream.model import Model, Notes
 from anabranch.stream.results import FULL_SPACE, Finding, LineageEvent, ProfileRow

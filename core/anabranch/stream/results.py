@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Variable = str | int
-"""A column's name, or its index in a plain array."""
+from anabranch.intake.variables import Variable
 
 FULL_SPACE = 0
 """The id of the space of all variables. Subspaces count from 1, and keep their id when they return."""

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from anabranch.stream.results import Change, Variable
+from anabranch.intake.variables import Variable
+from anabranch.stream.results import Change
 
 
 def listing(names: Sequence[Variable], most: int = 3) -> str:

@@ -6,7 +6,6 @@ from typing import Literal
 
 from anabranch.errors import InputError
 
-MAX_VARIABLES = 4_096
 MAX_GROUP_SIZE = 1_000_000
 MAX_GROUP_VALUES = 200_000_000
 MIN_GROUP_SIZE = 30
@@ -68,3 +67,11 @@ def group_size_for(records: int) -> int:
         if records >= 15 * size:
             return size
     return max(MIN_GROUP_SIZE, min(60, records))
+
+
+def check_size(variables: int, records: int) -> None:
+    most = min(MAX_GROUP_SIZE, MAX_GROUP_VALUES // variables)
+    if not 0 < records <= most:
+        raise InputError(
+            f"The group has {records:,} records, but with {variables:,} variables it needs 1 to {most:,}."
+        )

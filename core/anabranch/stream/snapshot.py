@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
-from anabranch.lanes import aligned
+from anabranch.intake.variables import Variable
+from anabranch.simd import aligned
 from anabranch.stream.findings import FindingQueue
 from anabranch.stream.layout import Layout
 from anabranch.stream.model import Model
-from anabranch.stream.results import Variable, WindowSummary
+from anabranch.stream.results import WindowSummary
 from anabranch.stream.rules.clustering import SPACE
 from anabranch.stream.rules.lasting_ids import CLUSTER
 from anabranch.stream.rules.variables import VARIABLE

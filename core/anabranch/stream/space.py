@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH
+from anabranch.intake.variables import Variable
+from anabranch.simd import WIDTH
 from anabranch.stream.explain import nearest_points, scaled
-from anabranch.stream.results import SubspaceSummary, Variable
+from anabranch.stream.results import SubspaceSummary
 from anabranch.stream.rules.clustering import SPACE, Kept
 from anabranch.stream.rules.lasting_ids import CLUSTER, MOST_SLOTS
 

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, aligned
+from anabranch.simd import WIDTH, aligned
 from anabranch.stream.panes import MOST_CONTEXT
 from anabranch.stream.rules.all_spaces import new_output
 from anabranch.stream.rules.points import blocks_for

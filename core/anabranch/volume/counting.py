@@ -13,7 +13,7 @@ from anabranch.threads import in_threads
 from anabranch.volume import kernels
 from anabranch.volume.bins import Histogram
 from anabranch.volume.grid import Volume
-from anabranch.volume.scratch import Scratch, make_scratch
+from anabranch.volume.scratch import ScratchFolder, make_scratch
 from anabranch.volume.settings import MAX_OCCUPIED, USUAL_OCCUPIED, check_samples, default_depth
 from anabranch.volume.table import BinTable, CrowdedError, combine, key_layout
 
@@ -81,7 +81,7 @@ class Counter:
             key_layout(len(volume.names), bins),
             defaultdict[int, BinTable](lambda: BinTable(limit)),
         )
-        scratch = defaultdict[int, Scratch](lambda: make_scratch(len(layout), volume.box))
+        scratch = defaultdict[int, ScratchFolder](lambda: make_scratch(len(layout), volume.box))
         unit = self._unit(volume.cells << volume.axes * depth)
         # Interpolation adds depth + 1 bits for each axis, and float64 must hold them all.
         grain = 2.0 ** (bins.bit_length() + volume.axes * (depth + 1) - 52)

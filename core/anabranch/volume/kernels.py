@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from anabranch import lanes
-from anabranch.volume.scratch import KEY_WORDS, MOST_EDGES, TOP_LEVEL, Scratch
+from anabranch import simd
+from anabranch.volume.scratch import KEY_WORDS, MOST_EDGES, TOP_LEVEL, ScratchFolder
 
 MISSING = -1.0
 
@@ -86,7 +86,7 @@ def _extremes(corners: Any) -> tuple[float, float]:
 
 @inlined
 def _count_samples(
-    block: np.ndarray, level: int, weight: int, layout: np.ndarray, work: Scratch, table: Table
+    block: np.ndarray, level: int, weight: int, layout: np.ndarray, work: ScratchFolder, table: Table
 ) -> None:
     """Finds every sample's key, and adds the runs. Best when the block is small or meets many bins."""
     count = work.rows[level] << level
@@ -114,7 +114,7 @@ def _count_samples(
 
 
 @inlined
-def _mark_edges(corners: Any, level: int, low: int, high: int, work: Scratch) -> None:
+def _mark_edges(corners: Any, level: int, low: int, high: int, work: ScratchFolder) -> None:
     """Sets `work.masks[i]` to the samples in bin `low + 1 + i` or above.
 
     A field is linear along a row, so one division tells where the row crosses an edge.
@@ -139,7 +139,7 @@ def _mark_edges(corners: Any, level: int, low: int, high: int, work: Scratch) ->
 
 @inlined
 def _count_parts(
-    block: np.ndarray, level: int, weight: int, layout: np.ndarray, work: Scratch, table: Table
+    block: np.ndarray, level: int, weight: int, layout: np.ndarray, work: ScratchFolder, table: Table
 ) -> None:
     """Holds the samples as bits and cuts the set at each bin edge. Best when the block meets few bins."""
     words = work.rows[level] // 4
@@ -160,7 +160,7 @@ def _count_parts(
                 lower, upper, mask = parts[part], parts[count], work.mask_words[edge]
                 size = 0
                 for word in range(words):
-                    size += lanes.count(lower[word] & mask[word])
+                    size += simd.count(lower[word] & mask[word])
                 if size == 0:
                     break
                 if size < sizes[part]:
@@ -179,7 +179,7 @@ def _count_parts(
 
 
 @kernel
-def _split(work: Scratch, top: int, nearest: int, flat: int) -> int:
+def _split(work: ScratchFolder, top: int, nearest: int, flat: int) -> int:
     """Replaces the stack's block `top` with its octants, and returns the new height of the stack.
 
     A field whose bit is set in `nearest` takes the value of the octant's own node; an octant whose node is
@@ -210,7 +210,7 @@ def _split(work: Scratch, top: int, nearest: int, flat: int) -> int:
 
 @kernel
 def _count_blocks(
-    top: int, flat: int, weight: int, bins: int, layout: np.ndarray, work: Scratch, table: Table
+    top: int, flat: int, weight: int, bins: int, layout: np.ndarray, work: ScratchFolder, table: Table
 ) -> None:
     """Empties the stack into the table, splitting blocks that are too large to count at once."""
     axes = 3 - (flat >> 1 & 1) - (flat >> 2)
@@ -257,7 +257,7 @@ def count_cells(
     depth: int,
     bins: int,
     layout: np.ndarray,
-    work: Scratch,
+    work: ScratchFolder,
     table: Table,
     start: int,
 ) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from anabranch import lanes
+from anabranch import simd
 from anabranch.volume.bins import Histogram
 from anabranch.volume.kernels import inlined, kernel
 from anabranch.volume.tree import MergeTree
@@ -19,7 +19,7 @@ from anabranch.volume.tree import MergeTree
 # away.
 FOLD = 16
 ONE = np.uint64(1)
-_lowest_bit: Any = lanes.first
+_lowest_bit: Any = simd.first
 
 
 def merge_tree(histogram: Histogram) -> MergeTree:

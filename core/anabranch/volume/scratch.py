@@ -11,7 +11,7 @@ MOST_ROWS = 4**TOP_LEVEL
 MOST_EDGES = 64
 
 
-class Scratch(NamedTuple):
+class ScratchFolder(NamedTuple):
     """One thread's working arrays, and the sample positions that they go with."""
 
     samples: np.ndarray  # (level, zyx, sample): the midpoints of a block's subcells, rows first
@@ -30,7 +30,7 @@ class Scratch(NamedTuple):
     row_busy: np.ndarray
 
 
-def make_scratch(fields: int, shape: tuple[int, ...]) -> Scratch:
+def make_scratch(fields: int, shape: tuple[int, ...]) -> ScratchFolder:
     """Working arrays for a grid of (z, y, x) nodes. An axis of length 1 takes one sample."""
     samples = np.zeros((TOP_LEVEL + 1, 3, MOST_SAMPLES))
     rows = np.zeros(TOP_LEVEL + 1, np.int64)
@@ -40,7 +40,7 @@ def make_scratch(fields: int, shape: tuple[int, ...]) -> Scratch:
         samples[level, :, : positions.shape[1]] = positions
         rows[level] = len(z) * len(y)
     masks = np.zeros((MOST_EDGES, MOST_ROWS), np.uint16)
-    return Scratch(
+    return ScratchFolder(
         samples=samples,
         rows=rows,
         blocks=np.zeros((64, fields, 8)),

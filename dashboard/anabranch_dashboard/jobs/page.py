@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from anabranch import InputError
 from anabranch.registry import load_analysis
-from anabranch_connectors.jobs.desk import JobDesk
+from anabranch_connectors.jobs.service import JobService
 from anabranch_connectors.jobs.store import Job
 from anabranch_connectors.store.model import NotFound
 from anabranch_dashboard.jobs import ASSETS
@@ -30,24 +30,24 @@ def jobs_page(visit: Visit) -> Screen:
 
 
 def job_page(visit: Visit) -> Screen:
-    desk: JobDesk = visit.state.jobs
+    service: JobService = visit.state.jobs
     try:
-        job = desk.get(visit.params["id"])
-        screen = _result(visit, desk, job) if job.state == "done" else _status(visit, job)
+        job = service.get(visit.params["id"])
+        screen = _result(visit, service, job) if job.state == "done" else _status(visit, job)
     except NotFound as error:
         raise InputError(str(error)) from None
     return replace(screen, assets=[*screen.assets, *ASSETS])
 
 
-def _result(visit: Visit, desk: JobDesk, job: Job) -> Screen:
+def _result(visit: Visit, service: JobService, job: Job) -> Screen:
     from anabranch_connectors.jobs.results import open_result, read_summary
     from anabranch_dashboard.analyses.screen import result_screen
     from anabranch_dashboard.analyses.shown import Shown
 
-    task, folder = job.order.task, desk.results(job)
+    task, folder = job.order.task, service.results(job)
     result = open_result(folder)
     visit.document.on_session_destroyed(lambda _: result.close())
-    ask = partial(desk.revisit, task, folder)
+    ask = partial(service.revisit, task, folder)
     shown = Shown(result, read_summary(folder), task.typed_options(), ask, live=True)
     return result_screen(task, shown, _actions(visit, job))
 

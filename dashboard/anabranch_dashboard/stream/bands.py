@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch_connectors.store.model import River
+from anabranch_connectors.queries.answers import River
 from anabranch_dashboard.palette import OTHER, OUTLIER, cluster_colour
 
 Floats = NDArray[np.float64]

@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 from redis import RedisError
 
-from anabranch_connectors.store.model import NotFound, StreamStatus
-from anabranch_connectors.store.view import StreamView
+from anabranch_connectors.queries.answers import StreamStatus
+from anabranch_connectors.queries.view import StreamView
+from anabranch_connectors.store.model import NotFound
 from anabranch_dashboard.pages import STORE_AWAY
 from anabranch_dashboard.stream.focus import Focus
 from anabranch_dashboard.stream.panel import Frame, Panel, encode

@@ -9,8 +9,9 @@ from bokeh.model import DataModel
 from redis import RedisError
 
 from anabranch import InputError
+from anabranch_connectors.queries.streams import stream_view
+from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store.model import NotFound
-from anabranch_connectors.store.view import StreamView
 from anabranch_dashboard.pages import Screen, Visit
 from anabranch_dashboard.stream.board import stream_screen
 from anabranch_dashboard.stream.focus import read_focus
@@ -33,7 +34,7 @@ def stream_page(visit: Visit) -> Screen:
     name, store = visit.params["name"], visit.state.store
     channel = Channel(name="channel")
     try:
-        channel.update(opening=_opening(store.view(name), visit))
+        channel.update(opening=_opening(stream_view(store, name), visit))
     except NotFound as error:
         raise InputError(str(error)) from error
     except RedisError:
@@ -45,7 +46,7 @@ def stream_page(visit: Visit) -> Screen:
     def refocus(attr: str, old: str, query: str) -> None:
         viewer.focus = read_focus(dict(parse_qsl(query.lstrip("?"))))
         if name not in hubs:
-            hubs[name] = Hub(lambda: store.view(name))
+            hubs[name] = Hub(lambda: stream_view(store, name))
         hubs[name].attend(viewer)
 
     def hurry(attr: str, old: int, new: int) -> None:

@@ -6,8 +6,9 @@ from functools import cached_property, lru_cache
 from urllib.parse import urlencode
 
 from anabranch.stream.results import FULL_SPACE, WindowSummary
-from anabranch_connectors.store.model import GroupDetail, NotFound, QueuedFinding, StreamStatus
-from anabranch_connectors.store.view import StreamView
+from anabranch_connectors.queries.answers import StreamStatus
+from anabranch_connectors.queries.view import StreamView
+from anabranch_connectors.store.model import GroupDetail, NotFound, QueuedFinding
 from anabranch_dashboard.stream.focus import Focus
 
 RECENT_GROUPS = 200

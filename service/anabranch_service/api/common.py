@@ -7,10 +7,11 @@ import msgspec
 from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from starlette.types import Message
 
+from anabranch_connectors.config.stream import NAME_PATTERN
 from anabranch_connectors.packing import plain
-from anabranch_connectors.store.config import NAME_PATTERN
-from anabranch_connectors.store.view import StreamView
-from anabranch_service.runtime import Runtime
+from anabranch_connectors.queries.streams import stream_view
+from anabranch_connectors.queries.view import StreamView
+from anabranch_service.hosting.runtime import Runtime
 
 Item = TypeVar("Item")
 
@@ -34,7 +35,7 @@ Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$", description="The 
 
 
 def _view(name: StreamName, runtime: TheRuntime) -> StreamView:
-    return runtime.store.view(name)
+    return stream_view(runtime.store, name)
 
 
 TheView = Annotated[StreamView, Depends(_view)]

@@ -4,14 +4,8 @@ from dataclasses import dataclass, field
 
 from fastapi import APIRouter, Response
 
-from anabranch_connectors.store.model import (
-    Agreement,
-    ClusterProfile,
-    LineageEntry,
-    Outlier,
-    RejectedRecord,
-    Waiting,
-)
+from anabranch_connectors.queries.answers import Agreement, ClusterProfile, Outlier
+from anabranch_connectors.store.model import LineageEntry, ProvisionalLabels, RejectedRecord
 from anabranch_service.api.common import Cursor, Limit, Page, TheView, json_response, page_of
 from anabranch_service.api.exports import (
     EXPORT_RESPONSES,
@@ -29,7 +23,7 @@ router = APIRouter(prefix="/streams/{name}", tags=["Details"])
 
 
 @dataclass
-class Cluster(ClusterProfile):
+class DescribedCluster(ClusterProfile):
     lineage: list[LineageEntry] = field(default_factory=list)
 
 
@@ -55,7 +49,10 @@ def list_outliers(
 
 
 @router.get(
-    "/clusters", response_model=Page[Cluster], responses=EXPORT_RESPONSES, summary="Profile the clusters"
+    "/clusters",
+    response_model=Page[DescribedCluster],
+    responses=EXPORT_RESPONSES,
+    summary="Profile the clusters",
 )
 def list_clusters(
     view: TheView,
@@ -68,7 +65,7 @@ def list_clusters(
     """The largest first. An export ends each row with the medoid's values."""
     groups = within.groups(view)
     page = page_of(view.clusters(space, *groups, int(cursor or 0) + limit + 1), cursor, limit)
-    clusters = {profile.id: Cluster(**vars(profile)) for profile in page.items}
+    clusters = {profile.id: DescribedCluster(**vars(profile)) for profile in page.items}
     for entry in view.lineage(space, *groups, MAX_RANK):
         for cluster in (entry.cluster, entry.other):
             if cluster in clusters:
@@ -93,7 +90,9 @@ def list_agreement(view: TheView, within: TheRange, limit: Limit = 100, cursor: 
     return json_response(page_of(view.agreement(*within.groups(view)), cursor, limit))
 
 
-@router.get("/waiting", response_model=Waiting, summary="Get the records that wait, with provisional labels")
+@router.get(
+    "/waiting", response_model=ProvisionalLabels, summary="Get the records that wait, with provisional labels"
+)
 def get_waiting(view: TheView) -> Response:
     return json_response(view.waiting())
 

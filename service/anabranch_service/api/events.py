@@ -10,9 +10,9 @@ import redis.asyncio
 from fastapi import APIRouter, Header, Query, Request
 from fastapi.responses import StreamingResponse
 
+from anabranch_connectors.queries.view import StreamView
+from anabranch_connectors.store.keys import CHANGES
 from anabranch_connectors.store.model import Event
-from anabranch_connectors.store.redis_shelf import CHANGES
-from anabranch_connectors.store.view import StreamView
 from anabranch_service.api.common import TheView, to_json
 from anabranch_service.api.ranges import MAX_INDEX
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Query
 from pydantic import FiniteFloat
 
-from anabranch_connectors.store.view import StreamView
+from anabranch_connectors.queries.view import StreamView
 
 MAX_INDEX = 2**53
 

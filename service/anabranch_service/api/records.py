@@ -13,12 +13,13 @@ from pydantic import BaseModel, Field, create_model
 from anabranch import InputError
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
+from anabranch_connectors.config.reading import ReadOptions
+from anabranch_connectors.queries.answers import SourceProgress
 from anabranch_connectors.records.bodies import read_body, stream_columns
-from anabranch_connectors.records.options import ReadOptions
-from anabranch_connectors.store.model import NotFound, SourceProgress
+from anabranch_connectors.store.model import NotFound
 from anabranch_service.api.common import StreamName, TheRuntime, TheView, json_response, limited
 from anabranch_service.api.streams import changed
-from anabranch_service.processing.sources import REQUEST
+from anabranch_service.processing.seen import REQUEST
 
 MAX_SOURCE_LENGTH = 200
 _SHOWN_REJECTED = 10
@@ -93,7 +94,7 @@ def post_records(
     if content_type == CHUNK_MEDIA_TYPE:
         ready = _decoded(body)
     else:
-        stored = store.shelf(info).columns() if info else None
+        stored = store.storage(info).columns() if info else None
         columns = stream_columns(config, stored)
         batches = read_body(body, content_type, columns)
         live = not sending.end
@@ -104,12 +105,12 @@ def post_records(
         ]
     if info is None or config != info.config:
         info, _ = store.configure(name, lambda present: changed(present, given))
-    shelf = store.shelf(info)
-    repeated = shelf.note_request(key, _digest(body)) if key else None
+    storage = store.storage(info)
+    repeated = storage.note_request(key, _digest(body)) if key else None
     if repeated is False:
         raise InputError("This Idempotency-Key came before with another body. Give each body its own key.")
     if columns and (learnt := msgspec.json.encode(columns)) != stored:
-        shelf.save_columns(learnt)
+        storage.save_columns(learnt)
     runtime.sender.send_chunks(info, ready)
     if sending.end and ready:
         runtime.sender.mark(info, End(ready[-1].source))

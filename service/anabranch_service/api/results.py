@@ -10,8 +10,8 @@ from fastapi import APIRouter, Path, Query, Response
 from anabranch import InputError
 from anabranch.stream.results import FindingKind, WindowSummary
 from anabranch_connectors.bus.messages import Accept
+from anabranch_connectors.queries.rivers import MAX_POINTS
 from anabranch_connectors.store.model import NotFound, QueuedFinding, Record
-from anabranch_connectors.store.rivers import MAX_POINTS
 from anabranch_service.api.common import Cursor, Limit, Page, TheRuntime, TheView, json_response, page_of
 from anabranch_service.api.ranges import MAX_INDEX, Space, TheRange
 

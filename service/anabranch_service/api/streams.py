@@ -11,8 +11,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import TypeAdapter, ValidationError
 
 from anabranch import InputError
-from anabranch_connectors.store.config import StreamConfig
-from anabranch_connectors.store.model import NotFound, StreamStatus
+from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.queries.answers import StreamStatus
+from anabranch_connectors.queries.streams import statuses
+from anabranch_connectors.queries.view import StreamView
+from anabranch_connectors.store.model import NotFound
 from anabranch_service.api.common import (
     Cursor,
     Limit,
@@ -57,7 +60,7 @@ async def _given(request: Request) -> dict[str, Any]:
 
 @router.get("", response_model=Page[StreamStatus], summary="List the streams")
 def list_streams(runtime: TheRuntime, limit: Limit = 1_000, cursor: Cursor = None) -> Response:
-    return json_response(page_of(runtime.store.streams(), cursor, limit))
+    return json_response(page_of(statuses(runtime.store), cursor, limit))
 
 
 @router.get("/{name}", response_model=StreamStatus, summary="Get a stream's settings and status")
@@ -84,14 +87,14 @@ def get_stream(view: TheView) -> Response:
 def put_stream(name: StreamName, runtime: TheRuntime, given: Annotated[dict, Depends(_given)]) -> Response:
     """Settings that are left out keep their value."""
     if given.get("source") or given.get("outputs"):
-        from anabranch_service.relay.sources import check_topics
+        from anabranch_service.inputs.source_topics import check_topics
 
         present = None
         with suppress(NotFound):
             present = runtime.store.info(name).config
         check_topics(runtime, changed(present, given))
     info, created = runtime.store.configure(name, lambda config: changed(config, given))
-    return json_response(runtime.store.view_of(info).status(), 201 if created else 200)
+    return json_response(StreamView(info, runtime.store.storage(info)).status(), 201 if created else 200)
 
 
 @router.delete("/{name}", status_code=204, summary="Delete a stream, with all its records and results")

@@ -14,16 +14,16 @@ from anabranch.registry import ANALYSES
 COMMANDS = {
     "demo": ("anabranch_service.cli.serve:demo", "Start the service with example streams."),
     "serve": ("anabranch_service.cli.serve:serve", "Start the API, the dashboard and the workers."),
-    "worker": ("anabranch_service.cli.worker:worker", "Process streams and run jobs, for a deployment."),
+    "worker": ("anabranch_service.cli.serve:worker", "Process streams and run jobs, for a deployment."),
     "feed": ("anabranch_service.cli.feed:feed", "Send records to a running service."),
     "run": ("anabranch_service.cli.run:run", "Process files with no server, and write the results."),
     "streams": ("anabranch_service.cli.queries:streams", "List the streams of a running service."),
     "windows": ("anabranch_service.cli.queries:windows", "List a stream's windows, and what changed."),
     "jobs": (
-        "anabranch_service.jobs.cli:app",
+        "anabranch_service.jobs.commands.managing:app",
         "List, cancel, fetch or delete the jobs of a running service.",
     ),
-    **{name: (f"anabranch_service.jobs.commands:{name}", line) for name, line in ANALYSES.items()},
+    **{name: (f"anabranch_service.jobs.commands.analyses:{name}", line) for name, line in ANALYSES.items()},
 }
 """Each command's "module:function" (a Typer callback, or a Typer app) and its line in the help."""
 _TWINS = "Each option has an environment twin: --some-name is ANABRANCH_SOME_NAME."

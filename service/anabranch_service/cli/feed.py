@@ -11,8 +11,7 @@ from typer import Argument, Option
 from anabranch import InputError
 from anabranch.stream.sentences import counted
 from anabranch.stream.settings import StreamSettings
-from anabranch_connectors.store.config import check_name
-from anabranch_service.cli import deployment
+from anabranch_connectors.config.stream import check_name
 from anabranch_service.cli import feed_topic as topics
 from anabranch_service.cli.queries import Token, Url
 from anabranch_service.cli.stream_options import StreamOptions, with_stream_options
@@ -50,7 +49,14 @@ def feed(
     download: Annotated[bool, Option("--download", help="Fetch kdd99 (2 MB), unless it is cached.")] = False,
     start: topics.Start = "earliest",
     columns: topics.ColumnNames = None,
-    kafka_option: deployment.KafkaOption = None,
+    kafka_option: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE",
+            help="A librdkafka option, as for TLS or SASL. Repeat for more.",
+            rich_help_panel="Kafka",
+        ),
+    ] = None,
 ) -> None:
     """Send records to a running service. A file that was sent before resumes where it stopped."""
     from anabranch_connectors.client.feeding import Feed

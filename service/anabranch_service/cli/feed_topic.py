@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from anabranch import InputError
-from anabranch_connectors.relay_settings import MessageFormat, TopicSource
+from anabranch_connectors.config.topics import MessageFormat, TopicSource
 
 if TYPE_CHECKING:
     from anabranch_connectors.client.feeding import Feed
-    from anabranch_connectors.kafka.cluster import Cluster
+    from anabranch_connectors.config.reading import ReadOptions
+    from anabranch_connectors.kafka.cluster import KafkaCluster
     from anabranch_connectors.kafka.source import TopicFeed
-    from anabranch_connectors.records.options import ReadOptions
     from anabranch_service.cli.stream_options import StreamOptions
 
 Start = Annotated[
@@ -39,11 +39,11 @@ _FORMATS: dict[str, MessageFormat] = {
 
 def find(
     sources: list[str], options: "StreamOptions", start: str, columns: str | None, client: list[str] | None
-) -> tuple["Cluster", TopicSource]:
+) -> tuple["KafkaCluster", TopicSource]:
     """Refuses at once what no stream should be made for."""
     from anabranch_connectors.bus.contract import BusUnavailable
-    from anabranch_connectors.kafka.cluster import Cluster
-    from anabranch_service.setting_types import client_options
+    from anabranch_connectors.kafka.cluster import KafkaCluster
+    from anabranch_service.hosting.setting_types import client_options
 
     hosts, _, topic = sources[0].removeprefix("kafka://").partition("/")
     if len(sources) > 1 or not hosts or not topic or "@" in hosts:
@@ -56,7 +56,7 @@ def find(
     names = [name.strip() for name in columns.split(",")] if columns else None
     source = TopicSource(topic=topic, format=_FORMATS[format], columns=names, start=start)
     try:
-        cluster = Cluster(hosts, client_options(client or []))
+        cluster = KafkaCluster(hosts, client_options(client or []))
         cluster.existing_topic(topic)
     except (BusUnavailable, ValueError) as error:
         raise InputError(f"{str(error).rstrip('.')}.") from None
@@ -64,7 +64,7 @@ def find(
 
 
 def send(
-    sending: "Feed", cluster: "Cluster", source: TopicSource, options: "ReadOptions", to_the_end: bool
+    sending: "Feed", cluster: "KafkaCluster", source: TopicSource, options: "ReadOptions", to_the_end: bool
 ) -> None:
     """Never returns, unless it is to stop at the end of what the topic holds."""
     from anabranch_connectors.client.transport import stream_path

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, StreamSettings, group_size_for
-from anabranch_connectors.records.options import DateOrder, Format, ReadOptions
-from anabranch_connectors.store.config import StreamConfig
+from anabranch_connectors.config.reading import DateOrder, Format, ReadOptions
+from anabranch_connectors.config.stream import StreamConfig
 from anabranch_service.cli.spreading import spreading
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from pathlib import Path
 import anabranch
 from anabranch.registry import ANALYSES, load_analysis
 from anabranch_connectors.jobs.request import JobRequest, completed, drafted
+from anabranch_service.hosting.startup import lasting_objects
 from anabranch_service.jobs.forking import fork
-from anabranch_service.startup import lasting_objects
 
 
 @cache

@@ -12,17 +12,17 @@ import pyarrow as pa
 
 from anabranch import InputError
 from anabranch_connectors.batches import Batch
+from anabranch_connectors.config.stream import StreamConfig, StreamInfo
+from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.records.reader import Reader
 from anabranch_connectors.store import segments
-from anabranch_connectors.store.config import StreamConfig, StreamInfo
 from anabranch_connectors.store.model import QueuedFinding
 from anabranch_connectors.store.retention import DiskBudget
-from anabranch_connectors.store.shelf import MemoryShelf
-from anabranch_connectors.store.view import StreamView
+from anabranch_connectors.store.storage import MemoryStorage
+from anabranch_service.hosting.startup import lasting_objects
 from anabranch_service.offline.labels import LabelWriter
 from anabranch_service.offline.read_ahead import ReadAhead
 from anabranch_service.processing.kernels import load_kernels
-from anabranch_service.startup import lasting_objects
 
 OUTPUTS = ("labels.parquet", "windows.json", "findings.json", "summary.json", "report.html")
 SCRATCH = DiskBudget(256 * 10**6)
@@ -47,9 +47,9 @@ def run_offline(
             info = StreamInfo(
                 ", ".join(Path(source).name for source in reader.sources[:3]), "", time.time(), config
             )
-            view = StreamView(info, shelf := MemoryShelf(scratch))
+            view = StreamView(info, storage := MemoryStorage(scratch))
             with closing(ReadAhead(reader)) as batches:
-                _process(batches, baseline, config, shelf, on_progress)
+                _process(batches, baseline, config, storage, on_progress)
             pa.default_memory_pool().release_unused()
             outcome = _write_outputs(view, reader, scratch)
             for output in OUTPUTS:
@@ -63,18 +63,20 @@ def _process(
     batches: Iterable[Batch],
     baseline: Iterable[Batch],
     config: StreamConfig,
-    shelf: MemoryShelf,
+    storage: MemoryStorage,
     on_progress: Callable[[int], None],
 ) -> None:
     load_kernels()
     from anabranch_service.processing.pipeline import Pipeline
 
     pipeline = Pipeline(config)
-    pipeline.journal.segments = segments.SegmentWriter(shelf.folder, SCRATCH.segment_size // 4, durable=False)
+    pipeline.journal.segments = segments.SegmentWriter(
+        storage.folder, SCRATCH.segment_size // 4, durable=False
+    )
     progress, serial, tidied = pipeline.progress, 0, 0
     for batch in baseline:
         pipeline.add(batch, "baseline", baseline=True)
-    with closing(LabelWriter(shelf.folder / "labels.parquet")) as labels:
+    with closing(LabelWriter(storage.folder / "labels.parquet")) as labels:
         pipeline.on_group = labels.add
         for batch in batches:
             before = progress.groups
@@ -82,7 +84,7 @@ def _process(
             if progress.groups == before and not batch.rejected:
                 continue
             tidy = progress.records - tidied >= _TIDY_GROUPS * min(config.group_size, 1_000)
-            shelf.commit(serial, pipeline.writes(shelf, tidy))
+            storage.commit(serial, pipeline.writes(storage, tidy))
             serial += 1
             if tidy:
                 tidied = progress.records
@@ -90,12 +92,12 @@ def _process(
                 groups = {
                     group for finding in findings for group in (finding.first_group, *finding.groups[:1])
                 }
-                SCRATCH.enforce([shelf], {s.name for g in groups for s in segments.segments(shelf, g, g)})
+                SCRATCH.enforce([storage], {s.name for g in groups for s in segments.segments(storage, g, g)})
             on_progress(progress.records)
         pipeline.close_group()
-        shelf.commit(serial, pipeline.writes(shelf, tidy=True))
+        storage.commit(serial, pipeline.writes(storage, tidy=True))
     if not progress.groups:
-        causes = StreamView(StreamInfo("", "", 0, config), shelf).rejected(limit=1)
+        causes = StreamView(StreamInfo("", "", 0, config), storage).rejected(limit=1)
         raise InputError(f"No record could be used: {causes[0].cause if causes else 'there is none'}")
 
 

@@ -21,7 +21,7 @@ from anabranch_connectors.store.model import (
 )
 from anabranch_connectors.store.points import point_of, roll_up
 from anabranch_connectors.store.segments import SegmentWriter
-from anabranch_connectors.store.shelf import Writes
+from anabranch_connectors.store.storage import Writes
 from anabranch_service.processing.state import Announced, State
 
 KEPT_EVENTS = 10_000

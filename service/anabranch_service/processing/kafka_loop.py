@@ -20,11 +20,11 @@ from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.jobs.store import JobStore
 from anabranch_connectors.kafka.bus import KafkaBus, stream_named
 from anabranch_connectors.kafka.faust_app import ResumingApp
+from anabranch_service.hosting.runtime import Runtime
+from anabranch_service.hosting.settings import Settings
 from anabranch_service.processing.kernels import load_kernels
 from anabranch_service.processing.partitions import Partitions
 from anabranch_service.processing.processor import COMMIT_AFTER
-from anabranch_service.runtime import Runtime
-from anabranch_service.settings import Settings
 
 STALLED_AFTER = 15.0
 """Seconds of free time in which a partition has messages, Kafka answers, and the consumer delivers none."""

@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from anabranch_service.startup import lasting_objects
+from anabranch_service.hosting.startup import lasting_objects
 
 _NOTICE = "Compiling the kernels for this machine. This happens once, and takes under a minute."
 

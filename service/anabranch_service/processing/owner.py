@@ -8,11 +8,11 @@ import pyarrow as pa
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus import messages
 from anabranch_connectors.bus.messages import Accept, Chunk, Content, Cut, End, Message, Silence
-from anabranch_connectors.store.config import StreamInfo
+from anabranch_connectors.config.stream import StreamInfo
+from anabranch_connectors.store.model import progress_of
 from anabranch_connectors.store.redis_store import Store
 from anabranch_connectors.store.segments import SegmentWriter
-from anabranch_connectors.store.shelf import Stale
-from anabranch_connectors.store.status import progress_of
+from anabranch_connectors.store.storage import Stale
 from anabranch_service.processing.pipeline import Malformed, Pipeline
 
 PROVISIONAL_AFTER = 0.25
@@ -29,13 +29,13 @@ class Owner:
     """Times here are monotonic, except those that are compared with when a message was sent."""
 
     def __init__(self, store: Store, info: StreamInfo) -> None:
-        self.info, self.shelf = info, store.shelf(info)
-        serial, progress, checkpoint = self.shelf.documents("serial", "progress", "checkpoint")
+        self.info, self.storage = info, store.storage(info)
+        serial, progress, checkpoint = self.storage.documents("serial", "progress", "checkpoint")
         self.serial = int(serial or 0)
         self._committed = progress_of(progress)
         self.pipeline = Pipeline(info.config, checkpoint)
         self._progress = self.pipeline.progress
-        self._segments = SegmentWriter(self.shelf.folder, store.budget.segment_size, durable=True)
+        self._segments = SegmentWriter(self.storage.folder, store.budget.segment_size, durable=True)
         self.checkpointed = self._progress.position
         self.checkpoint_size = len(checkpoint or b"")
         self.first_unsaved: int | None = None
@@ -107,16 +107,16 @@ class Owner:
         self._measure_rate()
         # The first commit fixes the settings with which every replay starts.
         checkpoint = checkpoint or not self.checkpoint_size
-        writes = self.pipeline.writes(self.shelf, checkpoint=checkpoint)
+        writes = self.pipeline.writes(self.storage, checkpoint=checkpoint)
         writes.documents["error"] = None
         if checkpoint:
             writes.documents["checkpointed"] = b"%d" % self._progress.position
         writes.drops.append(("queued", 0, self._progress.position))
         try:
-            self.shelf.commit(self.serial, writes)
+            self.storage.commit(self.serial, writes)
         except Stale:
             # If the stream was deleted meanwhile, no disk budget would ever reach what was just written.
-            if self.shelf.documents("serial") == [None]:
+            if self.storage.documents("serial") == [None]:
                 self._segments.retract()
             raise
         self.serial += 1
@@ -136,7 +136,7 @@ class Owner:
         if marker is None or (repeated and now - sent < _MARKER_REPEAT):
             return None
         self._marked = marker, now
-        return None if isinstance(marker, Silence) and self.shelf.standing().backlog.size else marker
+        return None if isinstance(marker, Silence) and self.storage.snapshot().backlog.size else marker
 
     def _cut(self) -> Cut | None:
         waiting, config = self.pipeline.waiting, self.info.config

@@ -16,14 +16,14 @@ from anabranch.stream.results import OUTLIER, GroupResult
 from anabranch.stream.scores import LabelScores
 from anabranch.stream.settings import MIN_GROUP_SIZE
 from anabranch_connectors.batches import Batch, Rejected, offset_at
+from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.store import model, windows
-from anabranch_connectors.store.config import StreamConfig
 from anabranch_connectors.store.model import GroupDetail, QueuedFinding, RejectedRecord
-from anabranch_connectors.store.shelf import Shelf, Writes
+from anabranch_connectors.store.storage import StreamStorage, Writes
 from anabranch_service.processing import state as states
 from anabranch_service.processing.grouping import Records, Waiting, in_order, records_of
 from anabranch_service.processing.journal import Journal, encode
-from anabranch_service.processing.sources import Sources
+from anabranch_service.processing.seen import SeenPositions
 
 MAX_LABELS = 1_000
 """Further values of the label column are scored as one."""
@@ -49,7 +49,7 @@ class Pipeline:
         self.progress = state.progress
         self.waiting, self._baseline = Waiting(state.waiting), Waiting(state.baseline)
         state.engine, state.waiting, state.baseline = b"", None, None
-        self._sources = Sources(state.files, state.requests)
+        self._sources = SeenPositions(state.files, state.requests)
         self.journal = Journal(state, self.engine)
         self.on_group: Callable[[GroupDetail], None] | None = None
 
@@ -129,17 +129,17 @@ class Pipeline:
         shown = min(len(records), _SHOWN_RECORDS, max(1, _SHOWN_VALUES // max(1, len(records.variables))))
         detail = _detail(self.progress.groups, 0, records, np.empty(0), [])
         newest = [detail.record(index) for index in range(len(records) - shown, len(records))]
-        waiting = model.Waiting(newest, labels[-shown:].tolist(), scores[-shown:].tolist())
+        waiting = model.ProvisionalLabels(newest, labels[-shown:].tolist(), scores[-shown:].tolist())
         self.journal.writes.documents["waiting"] = encode(waiting)
 
-    def writes(self, shelf: Shelf, tidy: bool = False, checkpoint: bool = False) -> Writes:
+    def writes(self, storage: StreamStorage, tidy: bool = False, checkpoint: bool = False) -> Writes:
         """All since the last call, for one commit. `tidy` also drops and archives what is no longer kept."""
         state, progress = self.state, self.progress
         if tidy or checkpoint:
             self.journal.forget_findings()
         writes = self.journal.close()
         if tidy or checkpoint:
-            windows.archive(shelf, progress.window or 0, writes)
+            windows.archive(storage, progress.window or 0, writes)
         engine_left_out = {str(name): reason for name, reason in self.engine.left_out.items()}
         progress.left_out = {**state.left_out, **engine_left_out}
         progress.notices = list(self.engine.notices)

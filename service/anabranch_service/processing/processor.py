@@ -11,10 +11,10 @@ import structlog
 from anabranch_connectors.bus import messages
 from anabranch_connectors.bus.contract import Bus, BusUnavailable
 from anabranch_connectors.bus.messages import Message
-from anabranch_connectors.store.config import StreamInfo
+from anabranch_connectors.config.stream import StreamInfo
 from anabranch_connectors.store.redis_store import Store
-from anabranch_connectors.store.shelf import Stale, Writes
-from anabranch_service.operation.heartbeats import Heartbeat
+from anabranch_connectors.store.storage import Stale, Writes
+from anabranch_service.hosting.heartbeats import Heartbeat
 from anabranch_service.processing.owner import Owner
 
 COMMIT_AFTER = 0.05
@@ -179,7 +179,7 @@ class Processor:
         if self._written >= budget.size // 50 or now - self._budget_enforced >= _ENFORCE_BUDGET_AFTER:
             self._written, self._budget_enforced = 0, now
             try:
-                budget.enforce([self._store.shelf(info) for info in self.infos.values()])
+                budget.enforce([self._store.storage(info) for info in self.infos.values()])
             except (OSError, redis.RedisError) as error:
                 log.warning("old records could not be deleted", cause=str(error))
 
@@ -209,6 +209,6 @@ class Processor:
 
     def _report(self, stream: str, error: Exception) -> None:
         with suppress(Stale, redis.RedisError, KeyError):
-            shelf, owner = self._store.shelf(self.infos[stream]), self._owners.get(stream)
-            serial = owner.serial if owner else int(shelf.documents("serial")[0] or 0)
-            shelf.commit(serial, Writes({"error": f"{type(error).__name__}: {error}".encode()}))
+            storage, owner = self._store.storage(self.infos[stream]), self._owners.get(stream)
+            serial = owner.serial if owner else int(storage.documents("serial")[0] or 0)
+            storage.commit(serial, Writes({"error": f"{type(error).__name__}: {error}".encode()}))

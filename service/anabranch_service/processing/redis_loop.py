@@ -9,11 +9,11 @@ import structlog
 
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.store.redis_store import Store
-from anabranch_service.membership import Membership, worker_name
+from anabranch_service.hosting.membership import Membership, worker_name
+from anabranch_service.hosting.runtime import Runtime
+from anabranch_service.hosting.settings import Settings
 from anabranch_service.processing.kernels import load_kernels
 from anabranch_service.processing.processor import COMMIT_AFTER, Processor
-from anabranch_service.runtime import Runtime
-from anabranch_service.settings import Settings
 
 _READ_BYTES, _MAX_READ = 4 * 2**20, 200
 _SMALL_BYTES, _LINGER = 10_000, 0.005

@@ -8,7 +8,7 @@ from anabranch_connectors.packing import compress, decompress
 from anabranch_connectors.store.model import Progress, QueuedFinding
 from anabranch_connectors.store.points import Point
 from anabranch_service.processing.grouping import PackedRecords
-from anabranch_service.processing.sources import Ranges
+from anabranch_service.processing.seen import Ranges
 
 
 class Announced(msgspec.Struct, array_like=True, gc=False):

@@ -4,9 +4,9 @@ import numpy as np
 from numba.typed import List
 from numpy.typing import NDArray
 
-from anabranch.lanes import borrow
+from anabranch.compiling import kernel
+from anabranch.simd import borrow
 from anabranch.stream.rules.clustering import Found, Kept, Output, Pane, cluster_space
-from anabranch.stream.rules.compiling import kernel
 from anabranch.stream.rules.lasting_ids import MOST_SLOTS
 from anabranch.stream.rules.points import Doubles, Labels, Singles
 from anabranch.stream.rules.scratch import Scratch, borrowed

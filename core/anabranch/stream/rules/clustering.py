@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH, fill, load, spread, store
+from anabranch.compiling import stage, step
+from anabranch.simd import WIDTH, fill, load, spread, store
 from anabranch.stream.rules import lasting_ids, necks, threshold
-from anabranch.stream.rules.compiling import stage, step
 from anabranch.stream.rules.cover import PADDING, Cover, ball_blocks, mark_records, new_cover
 from anabranch.stream.rules.gaps import fill_gaps
 from anabranch.stream.rules.lasting_ids import MOST_SLOTS, Clusters, assign_ids, birth_sizes, count_sighting

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import (
+from anabranch.compiling import leaf, routine, stage
+from anabranch.simd import (
     ALL,
     WIDTH,
     count,
@@ -22,7 +23,6 @@ from anabranch.lanes import (
     store,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, routine, stage
 from anabranch.stream.rules.cover import SLACK, Cover, ball_blocks, enter_ball, enter_balls, keep_in_reach
 from anabranch.stream.rules.covering import make_cover, rename
 from anabranch.stream.rules.points import (

@@ -4,19 +4,8 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import (
-    WIDTH,
-    greatest,
-    larger,
-    load,
-    multiply_add,
-    smaller,
-    spread,
-    store,
-    total,
-    where,
-)
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.compiling import leaf, step
+from anabranch.simd import WIDTH, greatest, larger, load, multiply_add, smaller, spread, store, total, where
 from anabranch.stream.rules.points import ZERO, Doubles, Singles, present
 from anabranch.stream.rules.scale import GAIN, scale_lanes
 from anabranch.stream.rules.variables import Variables

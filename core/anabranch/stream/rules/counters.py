@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from anabranch.lanes import WIDTH, count, load
-from anabranch.stream.rules.compiling import leaf
+from anabranch.compiling import leaf
+from anabranch.simd import WIDTH, count, load
 from anabranch.stream.rules.points import Doubles
 
 LEAST_RISES = 8

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anabranch.lanes import ALL, WIDTH, fill, load, spread, store, where
+from anabranch.compiling import leaf, routine, step
+from anabranch.simd import ALL, WIDTH, fill, load, spread, store, where
 from anabranch.stream.rules import scratch as rows
-from anabranch.stream.rules.compiling import leaf, routine, step
 from anabranch.stream.rules.points import ENDLESS, Doubles, Integers, Labels, Singles, lowest, nearest, widen
 from anabranch.stream.rules.scratch import Scratch, room_for
 from anabranch.stream.rules.sweeping import Sweep, closest, enter, keep_within

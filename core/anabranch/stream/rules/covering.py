@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import ALL, WIDTH, count, fill, first, greatest, larger, load, spread, store, where
-from anabranch.stream.rules.compiling import leaf, routine, stage
+from anabranch.compiling import leaf, routine, stage
+from anabranch.simd import ALL, WIDTH, count, fill, first, greatest, larger, load, spread, store, where
 from anabranch.stream.rules.cover import PADDING, UNCOVERED, Cover, ball_blocks
 from anabranch.stream.rules.points import ZERO, Integers, Labels, Singles, lowest, present, put, take, widen
 from anabranch.stream.rules.scratch import LEFT, MARKS, ORIGINS, POOL, Scratch, room_for

@@ -5,8 +5,8 @@ The median alone would put the record between clusters, or off its subspace's pa
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, load, spread, store
-from anabranch.stream.rules.compiling import step
+from anabranch.compiling import step
+from anabranch.simd import WIDTH, load, spread, store
 from anabranch.stream.rules.points import ENDLESS, ZERO, Doubles, Integers, Singles, nearest, take
 from anabranch.stream.rules.scale import GAIN
 from anabranch.stream.rules.variables import HUGE

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, greatest, prefetch, spread
+from anabranch.compiling import kernel
+from anabranch.simd import WIDTH, greatest, spread
 from anabranch.stream.results import ProfileRow
-from anabranch.stream.rules.compiling import kernel
 from anabranch.stream.rules.counters import watch_for_counter
 from anabranch.stream.rules.points import Doubles, Integers, Singles
 from anabranch.stream.rules.scale import (
@@ -23,20 +23,6 @@ from anabranch.stream.rules.variables import LEFT_OUT, RING, Variables, survey
 _SCALE_LOW, _SCALE_HIGH = ProfileRow.SCALE_LOW, ProfileRow.SCALE_HIGH
 _LOW, _MEDIAN, _HIGH = ProfileRow.LOW, ProfileRow.MEDIAN, ProfileRow.HIGH
 _USUAL_LOW, _USUAL_HIGH = ProfileRow.USUAL_LOW, ProfileRow.USUAL_HIGH
-
-
-@kernel
-def transpose(records: Doubles, values: Doubles) -> None:
-    """Eight records at a time, which fill a cache line of each variable: twice as fast as NumPy."""
-    whole, ahead = len(records) - len(records) % 8, 8 + 1024 // max(len(values), 1)
-    for start in range(0, whole, 8):
-        for variable in range(len(values)):
-            prefetch(records, (start + ahead, 8 * variable))
-            for record in range(8):
-                values[variable, np.uint64(start + record)] = records[np.uint64(start + record), variable]
-    for record in range(whole, len(records)):
-        for variable in range(len(values)):
-            values[variable, record] = records[record, variable]
 
 
 @kernel

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import count, first, load
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.compiling import leaf, step
+from anabranch.simd import count, first, load
 from anabranch.stream.rules.memory import LATEST
 from anabranch.stream.rules.notes import BIRTH, EXPIRY, MERGE, RETURN, SPLIT, note
 from anabranch.stream.rules.points import ZERO, Doubles, Integers, Labels, widen

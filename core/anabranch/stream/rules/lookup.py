@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, load, store
-from anabranch.stream.rules.compiling import kernel
+from anabranch.compiling import kernel
+from anabranch.simd import WIDTH, load, store
 from anabranch.stream.rules.points import ENDLESS, ZERO, Doubles, Labels, Singles, nearest
 from anabranch.stream.rules.scale import FILL, GAIN, ORIGIN, scale_with
 

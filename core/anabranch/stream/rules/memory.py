@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import (
+from anabranch.compiling import leaf, routine, step
+from anabranch.simd import (
     ALL,
     WIDTH,
     count,
@@ -22,7 +23,6 @@ from anabranch.lanes import (
     total,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, routine, step
 from anabranch.stream.rules.cover import SLACK, Cover, ball_blocks, nearest_member
 from anabranch.stream.rules.points import (
     ENDLESS,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.lanes import WIDTH
-from anabranch.stream.rules.compiling import stage, step
+from anabranch.compiling import stage, step
+from anabranch.simd import WIDTH
 from anabranch.stream.rules.components import find_components
 from anabranch.stream.rules.cover import Cover, ball_blocks, nearest_member
 from anabranch.stream.rules.lasting_ids import BIRTH_SIZE, Clusters

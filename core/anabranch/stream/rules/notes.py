@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from anabranch.compiling import leaf
 from anabranch.stream.results import LineageKind
-from anabranch.stream.rules.compiling import leaf
 from anabranch.stream.rules.points import Doubles
 
 BIRTH, SPLIT, MERGE, EXPIRY, RETURN = range(5)

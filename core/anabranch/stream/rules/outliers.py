@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.lanes import (
+from anabranch.compiling import leaf, routine, step
+from anabranch.simd import (
     WIDTH,
     count,
     first,
@@ -18,7 +19,6 @@ from anabranch.lanes import (
     total,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, routine, step
 from anabranch.stream.rules.correlation import DEVIATION, MEAN
 from anabranch.stream.rules.cover import Cover, nearest_member
 from anabranch.stream.rules.notes import APART, BREAKS, note

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, least, spread, store
-from anabranch.stream.rules.compiling import step
+from anabranch.compiling import step
+from anabranch.simd import WIDTH, least, spread, store
 from anabranch.stream.rules.cover import Cover, mark_records
 from anabranch.stream.rules.memory import find_centre, list_members, nearest_of, scale_if_near
 from anabranch.stream.rules.points import (

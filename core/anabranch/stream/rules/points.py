@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import WIDTH, first, least, load, multiply_add, spread, where
-from anabranch.stream.rules.compiling import leaf
+from anabranch.compiling import leaf
+from anabranch.simd import WIDTH, first, least, load, multiply_add, spread, where
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]

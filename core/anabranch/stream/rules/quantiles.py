@@ -5,8 +5,8 @@
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, count, first, load, spread, store
-from anabranch.stream.rules.compiling import leaf, routine
+from anabranch.compiling import leaf, routine
+from anabranch.simd import WIDTH, count, first, load, spread, store
 from anabranch.stream.rules.points import Doubles, Integers, draw
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.lanes import (
+from anabranch.compiling import kernel, leaf, step
+from anabranch.simd import (
     WIDTH,
     count,
     greatest,
@@ -21,7 +22,6 @@ from anabranch.lanes import (
     store,
     where,
 )
-from anabranch.stream.rules.compiling import kernel, leaf, step
 from anabranch.stream.rules.points import FAR, Doubles, Integers, Singles, present
 from anabranch.stream.rules.quantiles import select
 from anabranch.stream.rules.variables import HUGE, RECENT, RING, envelope

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, aligned, borrow
-from anabranch.stream.rules.compiling import step
+from anabranch.compiling import step
+from anabranch.simd import WIDTH, aligned, borrow
 from anabranch.stream.rules.points import Doubles, Integers, Labels, Singles, blocks_for
 
 # The rows of each array. Python hands a kernel five arrays much faster than it would thirty.

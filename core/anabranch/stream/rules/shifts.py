@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, count, load
-from anabranch.stream.rules.compiling import leaf
+from anabranch.compiling import leaf
+from anabranch.simd import WIDTH, count, load
 from anabranch.stream.rules.points import Doubles
 from anabranch.stream.rules.variables import RECENT, Variables, envelope
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, count, larger, load, smaller, spread, square_root, store
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.compiling import leaf, step
+from anabranch.simd import WIDTH, count, larger, load, smaller, spread, square_root, store
 from anabranch.stream.rules.points import ENDLESS, ZERO, Singles, add_square, draw, squared_distances, take
 
 SCATTERED_FACTOR, MOST_SCATTERED = 6, 0.3

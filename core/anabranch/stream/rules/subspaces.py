@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, first, load
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.compiling import leaf, step
+from anabranch.simd import WIDTH, first, load
 from anabranch.stream.rules.points import Integers, Singles
 
 LINK = 0.6

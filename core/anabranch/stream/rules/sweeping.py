@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anabranch.lanes import ALL, WIDTH, load, spread, store, where
-from anabranch.stream.rules.compiling import leaf, routine
+from anabranch.compiling import leaf, routine
+from anabranch.simd import ALL, WIDTH, load, spread, store, where
 from anabranch.stream.rules.points import ENDLESS, ZERO, Integers, Singles, add_square, earliest_nearest
 
 FIRST_LOOK = 8

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.lanes import WIDTH
-from anabranch.stream.rules.compiling import leaf, step
+from anabranch.compiling import leaf, step
+from anabranch.simd import WIDTH
 from anabranch.stream.rules.points import Singles
 from anabranch.stream.rules.spacing import count_neighbours, measure_spacing, ranked
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.lanes import (
+from anabranch.compiling import leaf, routine, step
+from anabranch.simd import (
     WIDTH,
     count,
     greatest,
@@ -18,7 +19,6 @@ from anabranch.lanes import (
     store,
     where,
 )
-from anabranch.stream.rules.compiling import leaf, routine, step
 from anabranch.stream.rules.points import Doubles, Integers, widen
 from anabranch.stream.rules.quantiles import gather_between, rank_among, select
 

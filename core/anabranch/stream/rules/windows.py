@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from anabranch.lanes import WIDTH, load
-from anabranch.stream.rules.compiling import kernel, leaf, step
+from anabranch.compiling import kernel, leaf, step
+from anabranch.simd import WIDTH, load
 from anabranch.stream.rules.correlation import (
     DEVIATION,
     PERSISTENCE,

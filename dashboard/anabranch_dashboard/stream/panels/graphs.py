@@ -10,7 +10,7 @@ from anabranch.stream.results import OUTLIER, SpaceResult
 from anabranch_connectors.store.model import GroupDetail
 from anabranch_dashboard import palette
 from anabranch_dashboard.stream.panel import Columns, Frame, Panel
-from anabranch_dashboard.stream.panels.records import MOST_LINES, Entry, record_table
+from anabranch_dashboard.stream.panels.records import MOST_LINES, RecordLine, record_table
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.templating import render
 
@@ -75,11 +75,11 @@ def build_table(scene: Scene) -> Frame:
     return Frame(html={"picked": render("stream/picked", **values)})
 
 
-def _lines(group: GroupDetail, spaces: list[SpaceResult], indices: NDArray[np.intp]) -> list[Entry]:
+def _lines(group: GroupDetail, spaces: list[SpaceResult], indices: NDArray[np.intp]) -> list[RecordLine]:
     lines = {}
     for index in indices.tolist():
         cluster = int(spaces[0].labels[index])
-        lines[index] = Entry(group.record(index), f"Cluster {cluster}", cluster, space=spaces[-1].id)
+        lines[index] = RecordLine(group.record(index), f"Cluster {cluster}", cluster, space=spaces[-1].id)
     # The full space comes last, so its verdict stands where a record is an outlier in both.
     for space in reversed(spaces):
         outliers = indices[space.labels[indices] == OUTLIER]

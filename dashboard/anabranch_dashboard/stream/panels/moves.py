@@ -3,7 +3,8 @@
 from collections import Counter
 from itertools import groupby, pairwise
 
-from anabranch.stream.results import Variable, WindowSummary
+from anabranch.intake.variables import Variable
+from anabranch.stream.results import WindowSummary
 from anabranch_dashboard.palette import subspace_colour
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns

@@ -20,7 +20,7 @@ _SLOW_SECONDS = 5
 _MOST_VARIABLES, _MOST_TEXTS = 45, 12
 
 
-class Entry(NamedTuple):
+class RecordLine(NamedTuple):
     """`blame` maps variables to their share of an outlier's distance, where that is known."""
 
     record: Record
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     space: int = FULL_SPACE
 
 
-def record_table(scene: Scene, lines: list[Entry]) -> Markup:
+def record_table(scene: Scene, lines: list[RecordLine]) -> Markup:
     """Raw values and text. Of very many variables, those to blame come first."""
     variables = list({name: None for line in lines for name in line.record.values})
     total = len(variables)
@@ -59,7 +59,7 @@ def record_table(scene: Scene, lines: list[Entry]) -> Markup:
 def build(scene: Scene) -> Frame:
     first, last = scene.extent
     lines = [
-        Entry(outlier, score=outlier.score, blame=outlier.blame, space=scene.space)
+        RecordLine(outlier, score=outlier.score, blame=outlier.blame, space=scene.space)
         for outlier in scene.view.outliers(MOST_LINES, first, last, scene.space)
     ]
     space = f"subspace {scene.space}" if scene.space else "the full space"
@@ -80,21 +80,21 @@ def build_waiting(scene: Scene) -> Frame:
         : 3 if status.groups else 10
     ]:
         if not status.groups:
-            lines.append(Entry(record, "Waiting"))
+            lines.append(RecordLine(record, "Waiting"))
         elif label == OUTLIER:
-            lines.append(Entry(record, "Likely outlier", OUTLIER))
+            lines.append(RecordLine(record, "Likely outlier", OUTLIER))
         else:
-            lines.append(Entry(record, f"Likely cluster {label}", label))
+            lines.append(RecordLine(record, f"Likely cluster {label}", label))
     table = record_table(scene, lines) if lines else ""
     return Frame(html={"waiting": render("stream/waiting", status=status, table=table)})
 
 
-def _link(line: Entry) -> str:
+def _link(line: RecordLine) -> str:
     record = line.record
     return urlencode({"tab": "records", "group": record.group, "rows": record.row, "space": line.space or ""})
 
 
-def _values(line: Entry, variables: list[str]) -> Markup:
+def _values(line: RecordLine, variables: list[str]) -> Markup:
     # Numbers need no escaping, and these are most of the page's cells.
     values = line.record.values
     return Markup(

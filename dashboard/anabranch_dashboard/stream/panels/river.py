@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from anabranch.stream.results import FULL_SPACE
-from anabranch_connectors.store.model import River
+from anabranch_connectors.queries.answers import River
 from anabranch_dashboard.formats import count
 from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.focus import RANGE

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anabranch_connectors.store.model import Trace
+from anabranch_connectors.queries.answers import Trace
 from anabranch_dashboard.formats import number
 from anabranch_dashboard.palette import ACCENT, OUTLIER
 from anabranch_dashboard.stream.bands import Floats, stretches
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
 from anabranch_dashboard.stream.panels.findings import KINDS
-from anabranch_dashboard.stream.panels.records import Entry, record_table
+from anabranch_dashboard.stream.panels.records import RecordLine, record_table
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.templating import render
 
@@ -79,7 +79,7 @@ def build_samples(scene: Scene) -> Frame:
     if not finding or not records:
         return Frame(html={"samples": ""})
     blamed = dict.fromkeys(map(str, finding.variables[:3]))
-    lines = [Entry(record, blame=blamed) for record in records]
+    lines = [RecordLine(record, blame=blamed) for record in records]
     return Frame(
         html={"samples": "<h3>Sample records of this finding</h3>" + str(record_table(scene, lines))}
     )

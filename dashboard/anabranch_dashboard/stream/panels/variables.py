@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from anabranch.stream.results import SubspaceSummary, WindowSummary
-from anabranch_connectors.store.model import StreamStatus
+from anabranch_connectors.queries.answers import StreamStatus
 from anabranch_dashboard.formats import count, shortened
 from anabranch_dashboard.palette import INK, subspace_colour
 from anabranch_dashboard.stream.focus import RANGE

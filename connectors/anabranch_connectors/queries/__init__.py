@@ -1,0 +1,1 @@
+"""The one way to read a stream's results, and the answers that are worked out from them."""

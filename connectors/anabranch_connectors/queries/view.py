@@ -1,0 +1,251 @@
+"""The one way to read a stream's results: for the API, the dashboard and the report alike."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import msgspec
+import numpy as np
+
+from anabranch.stream.results import FULL_SPACE, Finding, WindowSummary
+from anabranch_connectors.config.stream import StreamInfo
+from anabranch_connectors.queries import details, rivers
+from anabranch_connectors.queries.answers import (
+    Agreement,
+    ClusterProfile,
+    Outlier,
+    River,
+    SourceProgress,
+    StreamStatus,
+    Trace,
+)
+from anabranch_connectors.queries.status import status_of
+from anabranch_connectors.store import samples, segments
+from anabranch_connectors.store.model import (
+    Event,
+    GroupDetail,
+    LineageEntry,
+    NotFound,
+    Progress,
+    ProvisionalLabels,
+    QueuedFinding,
+    Record,
+    RejectedRecord,
+    progress_of,
+)
+from anabranch_connectors.store.points import Point, merge_spaces
+from anabranch_connectors.store.storage import StreamStorage
+from anabranch_connectors.store.windows import read_windows
+
+_AGREEMENT_GROUPS = 12
+
+_finding = msgspec.msgpack.Decoder(QueuedFinding).decode
+_lineage = msgspec.msgpack.Decoder(list[LineageEntry]).decode
+_rejected = msgspec.msgpack.Decoder(RejectedRecord).decode
+_event = msgspec.msgpack.Decoder(Event).decode
+
+
+class StreamView:
+    """Every answer is of committed results, and costs about the same however long the stream has run.
+
+    `first` and `last` are groups, both included. None means from the start, or up to the newest.
+    """
+
+    def __init__(self, info: StreamInfo, storage: StreamStorage) -> None:
+        self.info, self.storage = info, storage
+        self.name = info.name
+
+    def exists(self) -> bool:
+        return self.storage.documents("serial") != [None]
+
+    def progress(self) -> Progress:
+        return progress_of(*self.storage.documents("progress"))
+
+    def status(self) -> StreamStatus:
+        return status_of(self.info, self.storage.snapshot())
+
+    def river(
+        self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, points: int = 300
+    ) -> River:
+        return self.rivers([space], first, last, points)[0]
+
+    def rivers(
+        self, spaces: Sequence[int], first: int | None = None, last: int | None = None, points: int = 300
+    ) -> list[River]:
+        step, found = self._history(first, last, points)
+        return [rivers.river_of(space, step, found) for space in spaces]
+
+    def trace(
+        self, variable: str, first: int | None = None, last: int | None = None, points: int = 300
+    ) -> Trace:
+        return self.traces([variable], first, last, points)[0]
+
+    def traces(
+        self, variables: Sequence[str], first: int | None = None, last: int | None = None, points: int = 300
+    ) -> list[Trace]:
+        step, found = self._history(first, last, points)
+        traces = []
+        for variable in variables:
+            trace = rivers.trace_of(variable, step, found)
+            if trace is None and variable not in self.progress().variables:
+                raise NotFound(f"The stream {self.name!r} has no variable {variable[:120]!r} in that range.")
+            traces.append(trace or rivers.empty_trace(variable, step, found))
+        return traces
+
+    def group_at(self, moment: float) -> int:
+        """The first group that ends at or after this time; the number of groups if none does."""
+        first, last = self._range(None, None)
+        while True:
+            _, found = self._history(first, last, 16)
+            point = next((point for point in found if point.end is not None and point.end >= moment), None)
+            if point is None:
+                return last + 1
+            if point.first == point.last or (point.first <= first and point.last >= last):
+                return max(first, point.first)
+            first, last = max(first, point.first), min(last, point.last)
+
+    def last_group_by(self, moment: float) -> int:
+        """The last group that starts at or before this time; -1 if none does."""
+        group = self.group_at(math.nextafter(moment, math.inf))
+        _, found = self._history(group, group, 1)
+        return (
+            found[0].last if found and found[0].start is not None and found[0].start <= moment else group - 1
+        )
+
+    def window(self, window: int) -> WindowSummary:
+        for summary in read_windows(self.storage, window, window):
+            return summary
+        raise NotFound(f"The stream {self.name!r} has no window {window:,}.")
+
+    def windows_from(self, window: int = 0) -> Iterator[WindowSummary]:
+        return read_windows(self.storage, window)
+
+    def window_at(self, group: int) -> WindowSummary:
+        newest = self._check_group(group).window or 0
+        summary = self.window(newest)
+        if summary.first_group <= group:
+            return summary
+        return self.window(bisect_left(range(newest), group, key=lambda id: self.window(id).last_group))
+
+    def windows(
+        self, first: int | None = None, last: int | None = None, limit: int = 100
+    ) -> list[WindowSummary]:
+        """The newest that overlap the range, oldest first."""
+        first, last = self._range(first, last)
+        if first > last:
+            return []
+        newest = self.window_at(last).id
+        oldest = max(newest - limit + 1, self.window_at(first).id if first else 0)
+        return list(read_windows(self.storage, oldest, newest))
+
+    def findings(
+        self,
+        limit: int = 100,
+        kind: str | None = None,
+        muted: bool = False,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> list[QueuedFinding]:
+        """Most important first. Those whose subject is muted are left out, unless `muted`."""
+        subjects = self.storage.muted()
+        chosen = []
+        for finding in map(_finding, self.storage.rows("findings", -math.inf, math.inf)):
+            finding.muted = finding.subject in subjects
+            if (
+                (muted or not finding.muted)
+                and kind in (None, finding.kind)
+                and (first is None or finding.last_group >= first)
+                and (last is None or finding.first_group <= last)
+            ):
+                chosen.append(finding)
+        return sorted(chosen, key=lambda finding: (-finding.score, -finding.last_group))[:limit]
+
+    def finding(self, finding: int) -> QueuedFinding:
+        for stored in map(_finding, self.storage.rows("findings", finding, finding)):
+            stored.muted = stored.subject in self.storage.muted()
+            return stored
+        raise NotFound(f"The stream {self.name!r} has no finding {finding:,}.")
+
+    def samples(self, finding: Finding) -> list[Record]:
+        return samples.read(self.storage, finding.rows)
+
+    def group(self, index: int) -> GroupDetail:
+        self._check_group(index)
+        return segments.read_frame(segments.frame_of(self.storage, index))
+
+    def outliers(
+        self,
+        limit: int = 100,
+        first: int | None = None,
+        last: int | None = None,
+        space: int = FULL_SPACE,
+        skip: int = 0,
+    ) -> list[Outlier]:
+        """The farthest `limit` among the groups that are still on disk, without the first `skip` of them."""
+        first, last = self._range(first, last)
+        return details.ranked_outliers(self.storage, first, last, space, limit, skip) if first <= last else []
+
+    def clusters(
+        self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, limit: int = 30
+    ) -> list[ClusterProfile]:
+        """The largest first. Over a long range, the range is widened to whole buckets of the river."""
+        _, found = self._history(first, last, 512)
+        total = merge_spaces(
+            [point.spaces[space] for point in found if space in point.spaces],
+            max(limit, details.COMPARED_CLUSTERS),
+        )
+        return details.cluster_profiles(self.storage, space, total)[:limit]
+
+    def lineage(
+        self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, limit: int = 1_000
+    ) -> list[LineageEntry]:
+        """The newest in the range, oldest first."""
+        first, last = self._range(first, last)
+        rows = self.storage.rows(
+            "lineage" if space == FULL_SPACE else "lineage:subspaces", first, last, newest=True
+        )
+        entries = (entry for row in rows for entry in reversed(_lineage(row)) if entry.space == space)
+        return list(islice(entries, limit))[::-1]
+
+    def agreement(self, first: int | None = None, last: int | None = None) -> list[Agreement]:
+        first, last = self._range(first, last)
+        first = max(first, segments.first_stored_group(self.storage) or 0)
+        sample = np.linspace(first, last, max(0, min(_AGREEMENT_GROUPS, last - first + 1))).round()
+        return details.agreements(self.storage, map(int, sample))
+
+    def waiting(self) -> ProvisionalLabels:
+        (stored,) = self.storage.documents("waiting")
+        return (
+            msgspec.msgpack.decode(stored, type=ProvisionalLabels)
+            if stored
+            else ProvisionalLabels([], [], [])
+        )
+
+    def rejected(self, start: int = 0, limit: int = 100) -> list[RejectedRecord]:
+        return [_rejected(row) for row in self.storage.rows("rejected", start, math.inf, limit)]
+
+    def events(self, after: int = 0, limit: int = 1_000) -> list[Event]:
+        return [_event(row) for row in self.storage.rows("events", after + 1, math.inf, limit)]
+
+    def source_position(self, source: str) -> int:
+        """All of the source before this position has been processed."""
+        return self.source(source).position
+
+    def source(self, source: str) -> SourceProgress:
+        position, digest = self.storage.documents(f"source:{source}", f"digest:{source}")
+        return SourceProgress(source, int(position or 0), (digest or b"").decode())
+
+    def _range(self, first: int | None, last: int | None, groups: int | None = None) -> tuple[int, int]:
+        newest = (self.progress().groups if groups is None else groups) - 1
+        return max(0, int(first or 0)), newest if last is None else min(int(last), newest)
+
+    def _history(self, first: int | None, last: int | None, points: int) -> tuple[int, list[Point]]:
+        groups = self.progress().groups
+        return rivers.history(self.storage, *self._range(first, last, groups), max(1, points), groups)
+
+    def _check_group(self, index: int) -> Progress:
+        progress = self.progress()
+        if not 0 <= index < progress.groups:
+            raise NotFound(f"The stream {self.name!r} has {progress.groups:,} groups, so none is {index:,}.")
+        return progress

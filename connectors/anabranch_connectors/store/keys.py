@@ -1,0 +1,26 @@
+"""Every key and channel in Redis. Stored data depends on these names."""
+
+FORMAT = "anabranch:format"
+STREAMS = "anabranch:streams"
+STREAMS_REVISION = "anabranch:streams:revision"
+STREAM = "anabranch:stream:{uid}:"
+"""Starts the keys of one stream's documents and tables."""
+CHANGES = "anabranch:changes"
+"""The channel on which each change publishes its stream's name. Commits also go to CHANGES:NAME."""
+
+BUS = "anabranch:bus:"
+BUS_NEWS = "anabranch:bus-news"
+KAFKA_LAYOUT = "anabranch:kafka:layout"
+"""Ties a Redis to a Kafka topic. Its streams' positions mean nothing on another bus."""
+KAFKA_FLOORS = "anabranch:kafka:floors:{topic_id}"
+
+JOB_REQUESTS = "anabranch:job-requests"
+JOB = "anabranch:job:"
+JOBS = "anabranch:jobs"
+JOBS_DUE = "anabranch:jobs:due"
+JOBS_WAKE = "anabranch:jobs:wake"
+
+LEASE = "anabranch:lease:{kind}"
+HEARTBEATS = "anabranch:heartbeats"
+OUTBOX = "anabranch:outbox:{target}"
+OUTBOX_COUNTS = "anabranch:outbox:counts"

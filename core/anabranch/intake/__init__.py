@@ -1,0 +1,1 @@
+"""How arrays and data frames become the columns that the stream's methods take."""

@@ -1,1 +1,0 @@
-"""What flows between the streams and other systems: source topics, result topics and webhooks."""

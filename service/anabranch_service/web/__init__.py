@@ -1,0 +1,1 @@
+"""The web process: its application, its door and its server."""

@@ -1,0 +1,51 @@
+"""The web application: API, documentation and dashboard."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from pydantic import TypeAdapter
+
+from anabranch_dashboard.app import mount_dashboard
+from anabranch_service.api import details, events, groups, records, results, streams
+from anabranch_service.api import health as operation
+from anabranch_service.api.problems import PROBLEM_RESPONSES, Problem, handle_problems
+from anabranch_service.hosting.runtime import Runtime
+from anabranch_service.hosting.settings import Settings
+from anabranch_service.jobs.routes import endpoints as jobs
+from anabranch_service.web.guard import Guard
+
+
+def create_app(settings: Settings) -> FastAPI:
+    app = FastAPIOffline(
+        title="Anabranch",
+        version=version("anabranch"),
+        summary="Live subspace clustering of data streams.",
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.settings = settings
+    app.state.runtime = Runtime(settings)
+    app.state.store = app.state.runtime.store
+    handle_problems(app)
+    for routes in (streams, records, results, groups, details, events, jobs):
+        app.include_router(routes.router, prefix="/api/v1", responses=PROBLEM_RESPONSES)
+    jobs.add_job_service(app)
+    app.include_router(operation.router)
+    mount_dashboard(app, app.state.store)
+    app.add_middleware(Guard, settings.token, settings.read_token, settings.allowed_host, settings.public_url)
+    _describe_problems(app)
+    return app
+
+
+def _describe_problems(app: FastAPI) -> None:
+    # FastAPI can attach a model only to its own media type, so this schema is added by hand.
+    generate = app.openapi
+
+    def openapi() -> dict:
+        document = generate()
+        document["components"]["schemas"]["Problem"] = TypeAdapter(Problem).json_schema()
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,174 @@
+"""The door of the web process: Host, Origin and token are checked here, for requests and websockets alike."""
+
+import hmac
+import time
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+from urllib.parse import parse_qs, quote, urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from anabranch_connectors.access import READ_ONLY, may_write
+from anabranch_service.api.problems import problem
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+PROBES = ("/healthz", "/readyz")
+"""Open to all, since an orchestrator's probes carry no token. They then say up or down and no more."""
+
+LOGIN_SECONDS = 30 * 86_400
+MAX_LOGIN_BYTES = 4_096
+SAFETY_HEADERS = {
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "SAMEORIGIN",
+    "referrer-policy": "same-origin",
+}
+
+
+class Guard:
+    """ASGI middleware. It sets `scope["trusted"]` and `may_write` for what it lets through.
+
+    Without a token, only requests addressed to loopback or to `allowed_hosts` pass, which stops DNS
+    rebinding. With one, any name passes unless `allowed_hosts` narrows them.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        token: str | None = None,
+        read_token: str | None = None,
+        allowed_hosts: Sequence[str] = (),
+        public_url: str | None = None,
+    ) -> None:
+        self.app = app
+        self.token = token
+        self.tokens = [each for each in (token, read_token) if each]
+        self.public = urlsplit((public_url or "").lower())
+        self.any_host = bool(token) and not allowed_hosts
+        self.hosts = {*LOOPBACK_NAMES, *map(str.lower, allowed_hosts), self.public.hostname} - {None}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(SAFETY_HEADERS)
+            await send(message)
+
+        connection = HTTPConnection(scope)
+        held = self._token_held(connection)
+        scope["trusted"] = held is not None or not self.tokens
+        writer = not self.tokens or (held is not None and held == self.token)
+        answer: ASGIApp | None = self._refuse_stranger(connection)
+        if answer is None and self.tokens and (scope.get("method"), scope["path"]) == ("POST", "/login"):
+            answer = await self._log_in(Request(scope, receive))
+        answer = answer or self._refuse_unauthorized(connection, writer)
+        if answer and scope["type"] == "websocket":
+            answer = WebSocketClose()
+        previous = may_write.set(writer)
+        try:
+            await (answer or self.app)(scope, receive, send_safely)
+        finally:
+            may_write.reset(previous)
+
+    def _refuse_stranger(self, connection: HTTPConnection) -> Response | None:
+        headers = connection.headers
+        host = headers.get("host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if not self.any_host and name not in self.hosts and connection.scope["path"] not in PROBES:
+            return problem(403, f'This service does not answer to "{name}". Add it with --allowed-host.')
+        origin = headers.get("origin")
+        if origin is not None:
+            foreign = origin.lower().partition("://")[2] not in {host, self.public.netloc} - {""}
+        else:  # Images and scripts are fetched with no Origin. Following a link here is fine.
+            foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and (
+                headers.get("sec-fetch-dest") != "document"
+            )
+        if foreign:
+            return problem(
+                403, "Pages of other sites may not call this service. Behind a proxy, set --public-url."
+            )
+        return None
+
+    def _refuse_unauthorized(self, connection: HTTPConnection, writer: bool) -> Response | None:
+        scope = connection.scope
+        reading = scope.get("method", "GET") in ("GET", "HEAD")
+        if scope["trusted"]:
+            return None if writer or reading else problem(403, READ_ONLY)
+        if scope["path"] in PROBES:
+            return None
+        if reading and "text/html" in connection.headers.get("accept", ""):
+            path = "/" if scope["path"] == "/login" else quote(scope["path"])
+            query = scope["query_string"].decode("latin-1")
+            return _login_page(f"{path}?{query}" if query else path)
+        return problem(
+            401,
+            'Send the token as "Authorization: Bearer TOKEN", or set ANABRANCH_TOKEN.',
+            {"www-authenticate": "Bearer"},
+        )
+
+    def _token_held(self, connection: HTTPConnection) -> str | None:
+        scheme, _, offered = connection.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return self._matching(offered.strip())
+        cookie = connection.cookies.get(_cookie_name(connection), "")
+        expiry = cookie.partition(".")[0]
+        for token in self.tokens:
+            if _same(cookie, _cookie(token, expiry)) and int(expiry) > time.time():
+                return token
+        return None
+
+    def _matching(self, offered: str) -> str | None:
+        return next((token for token in self.tokens if _same(offered, token)), None)
+
+    async def _log_in(self, request: Request) -> Response:
+        body = b""
+        async for part in request.stream():
+            body += part
+            if len(body) > MAX_LOGIN_BYTES:
+                return problem(413, f"A login form holds at most {MAX_LOGIN_BYTES:,} bytes.")
+        form = {name: values[0] for name, values in parse_qs(body.decode("latin-1")).items()}
+        # One leading slash, so that the form cannot send the browser to another site.
+        target = "/" + quote(form.get("next", ""), safe="/?&=%+,:").lstrip("/")
+        token = self._matching(form.get("token", "").strip())
+        if token is None:
+            return _login_page(target, "That is not this service's token.")
+        response = RedirectResponse(target, status_code=303)
+        response.set_cookie(
+            _cookie_name(request),
+            _cookie(token, str(int(time.time()) + LOGIN_SECONDS)),
+            max_age=LOGIN_SECONDS,
+            httponly=True,
+            secure=request.headers.get("origin", request.scope["scheme"]).startswith("https"),
+        )
+        return response
+
+
+def _same(offered: str, secret: str) -> bool:
+    return hmac.compare_digest(offered.encode(), secret.encode())
+
+
+def _cookie(token: str, expiry: str) -> str:
+    """Proof of the token, so that the browser never stores the token itself."""
+    return f"{expiry}.{hmac.new(token.encode(), f'login until {expiry}'.encode(), 'sha256').hexdigest()}"
+
+
+def _cookie_name(connection: HTTPConnection) -> str:
+    """Browsers share cookies between ports, and two services on one host must not log each other out."""
+    port = connection.headers.get("host", "").rpartition(":")[2]
+    return f"anabranch-{port}" if port.isdecimal() else "anabranch"
+
+
+def _login_page(target: str, complaint: str = "") -> Response:
+    page = Template(files("anabranch_service.web").joinpath("login.html").read_text(encoding="utf-8"))
+    return HTMLResponse(
+        page.substitute(next=escape(target), complaint=escape(complaint)),
+        401,
+        {"www-authenticate": "Bearer", "cache-control": "no-store"},
+    )
