@@ -1,0 +1,1 @@
+"""Incidents: what went wrong in a stream, from its first record to its last."""
