@@ -41,11 +41,11 @@ from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
 from anabranch_connectors.client import Client
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.config.topics import TopicSource
+from anabranch_connectors.ingest.reader import Reader
 from anabranch_connectors.kafka.cluster import KafkaCluster
 from anabranch_connectors.kafka.source import TopicFeed
 from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.reader import Reader
 from benchmarks.floors import GOAL, shapes, stored_in
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed

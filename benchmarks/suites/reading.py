@@ -22,10 +22,10 @@ from pyarrow import csv, json, parquet
 
 from anabranch import InputError
 from anabranch.stream.engine import warm_up
-from anabranch_connectors.records import kdd99
-from anabranch_connectors.records.bodies import read_bytes
+from anabranch_connectors.formats import kdd99
+from anabranch_connectors.ingest.reader import Reader
+from anabranch_connectors.ingest.streams import read_bytes
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.reader import Reader
 from benchmarks.floors import as_csv, as_json_lines
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anabranch_connectors.config.topics import TopicSource
-from anabranch_connectors.kafka.decoding import MessageDecoder
+from anabranch_connectors.ingest.messages import MessageDecoder
 from anabranch_connectors.packing import table_bytes
 from anabranch_connectors.records.columns import Columns
 

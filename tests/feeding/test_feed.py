@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from anabranch import InputError
-from anabranch_connectors.records import kdd99
+from anabranch_connectors.sources import kdd99
 from testbed.service import ANABRANCH, environment
 from testbed.waiting import wait_for
 from tests.support.records import plant

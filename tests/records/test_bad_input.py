@@ -13,8 +13,8 @@ from pyarrow import parquet
 
 from anabranch import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
-from anabranch_connectors.records import bodies, reader
-from anabranch_connectors.records.bodies import read_bytes
+from anabranch_connectors.ingest import reader, streams
+from anabranch_connectors.ingest.streams import read_bytes
 from anabranch_connectors.records.columns import Columns
 from tests.support.records import Read, plant, read
 
@@ -161,7 +161,7 @@ def test_input_past_a_limit_is_refused_with_the_number(make, cause):
 
 @pytest.mark.parametrize("limit", ["values", "bytes"])
 def test_a_body_may_not_unpack_without_bound(limit, monkeypatch):
-    monkeypatch.setattr(bodies, f"MAX_BODY_{limit.upper()}", 100)
+    monkeypatch.setattr(streams, f"MAX_BODY_{limit.upper()}", 100)
     with pytest.raises(InputError, match=f"over 100 {limit}"):
         read_bytes(gzip.compress(GOOD_CSV), Columns())
 

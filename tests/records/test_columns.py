@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from anabranch import InputError
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.config.stream import StreamConfig
-from anabranch_connectors.records import inputs, kdd99
-from anabranch_connectors.records.bodies import read_body, read_bytes, stream_columns
-from anabranch_connectors.records.reader import Reader
+from anabranch_connectors.formats import inputs, kdd99
+from anabranch_connectors.ingest.reader import Reader
+from anabranch_connectors.ingest.streams import read_body, read_bytes, stream_columns
 from tests.support.records import Read, assert_is_plant, plant, read
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from anabranch_connectors.records.bodies import read_bytes
+from anabranch_connectors.client.replay import Pace
+from anabranch_connectors.ingest.streams import read_bytes
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.replay import Pace
 
 
 class Clock:

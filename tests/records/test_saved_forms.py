@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from anabranch import InputError
-from anabranch_connectors.records.reader import Reader
+from anabranch_connectors.ingest.reader import Reader
 from tests.support.records import assert_is_plant, plant, read
 
 FRAME = plant()

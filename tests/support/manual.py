@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from anabranch_connectors.records.kdd99 import NAMES
+from anabranch_connectors.formats.kdd99 import NAMES
 from tests.support.records import plant
 
 ROOT = Path(__file__).parents[2]

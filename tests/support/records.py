@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from anabranch_connectors.config.reading import ReadOptions
-from anabranch_connectors.records.reader import Reader
+from anabranch_connectors.ingest.reader import Reader
 
 
 def plant(records=60, seed=0):

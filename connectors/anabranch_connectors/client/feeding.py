@@ -10,10 +10,10 @@ import msgspec
 
 from anabranch_connectors.batches import Batch, Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, chunks
+from anabranch_connectors.client.fingerprints import Digests, digests_at, fingerprint
+from anabranch_connectors.client.replay import Pace
 from anabranch_connectors.client.transport import Api, stream_path
-from anabranch_connectors.records.fingerprints import Digests, digests_at, fingerprint
-from anabranch_connectors.records.reader import Reader
-from anabranch_connectors.records.replay import Pace
+from anabranch_connectors.ingest.reader import Reader
 
 MOST_SHOWN_REJECTED = 5
 

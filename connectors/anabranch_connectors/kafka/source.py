@@ -17,8 +17,8 @@ from anabranch_connectors.batches import (
     offset_at,
 )
 from anabranch_connectors.config.topics import TopicSource
+from anabranch_connectors.ingest.messages import MessageDecoder
 from anabranch_connectors.kafka.cluster import KafkaCluster, Topic
-from anabranch_connectors.kafka.decoding import MessageDecoder
 from anabranch_connectors.kafka.topic_reader import Loss, Messages, TopicReader
 from anabranch_connectors.records.columns import Columns
 

@@ -1,5 +1,1 @@
-"""The one reading path: files, pipes, request bodies and River datasets become batches of records.
-
-`inputs` opens and decompresses, a parser for each format yields `Piece`s of raw cells, `columns` gives each
-column its role, and `reader` numbers the records. Nothing is imported here, so that `options` loads quickly.
-"""
+"""From raw cells to records: each column's role, and numbers and times as people spell them."""

@@ -14,8 +14,8 @@ from anabranch import InputError
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
 from anabranch_connectors.config.reading import ReadOptions
+from anabranch_connectors.ingest.streams import read_body, stream_columns
 from anabranch_connectors.queries.answers import SourceProgress
-from anabranch_connectors.records.bodies import read_body, stream_columns
 from anabranch_connectors.store.model import NotFound
 from anabranch_service.api.common import StreamName, TheRuntime, TheView, json_response, limited
 from anabranch_service.api.streams import changed

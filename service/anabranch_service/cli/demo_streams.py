@@ -39,14 +39,14 @@ def _synthetic() -> Iterator[Batch]:
 
 def _read(source: str, **options: str) -> Iterable[Batch]:
     from anabranch_connectors.config.reading import ReadOptions
-    from anabranch_connectors.records.reader import Reader
+    from anabranch_connectors.ingest.reader import Reader
 
     return Reader([source], ReadOptions(**options))  # type: ignore[arg-type]
 
 
 def examples() -> Iterator[DemoStream]:
     yield DemoStream("synthetic", "Synthetic: a made-up plant with planted changes.", 2_000, _synthetic)
-    from anabranch_connectors.records import kdd99
+    from anabranch_connectors.sources import kdd99
 
     path = os.environ.get("ANABRANCH_KDD99") or str(kdd99.cached_path())
     if Path(path).exists():

@@ -20,7 +20,7 @@ from anabranch_service.cli.terminal import printable, reading_bar
 if TYPE_CHECKING:
     from anabranch_connectors.client.feeding import Feed
     from anabranch_connectors.client.transport import Api
-    from anabranch_connectors.records.reader import Reader
+    from anabranch_connectors.ingest.reader import Reader
 
 KDD99 = "kdd99"
 STORED_OPTIONS = ("group_size", "label", "time", "ignore", "missing")
@@ -60,8 +60,8 @@ def feed(
 ) -> None:
     """Send records to a running service. A file that was sent before resumes where it stopped."""
     from anabranch_connectors.client.feeding import Feed
+    from anabranch_connectors.client.replay import Pace
     from anabranch_connectors.client.transport import Api
-    from anabranch_connectors.records.replay import Pace
 
     pace = Pace(rate, speed)
     if sources == [KDD99] and (download or not Path(KDD99).is_file()):
@@ -94,7 +94,7 @@ def _say(sentence: str) -> None:
 
 
 def _kdd99(download: bool) -> str:
-    from anabranch_connectors.records import kdd99
+    from anabranch_connectors.sources import kdd99
 
     path = kdd99.cached_path()
     if not path.exists():
@@ -105,8 +105,8 @@ def _kdd99(download: bool) -> str:
 
 
 def _send(sending: "Feed", sources: list[str], options: StreamOptions, follow: bool, wait: bool) -> None:
+    from anabranch_connectors.ingest.reader import Reader
     from anabranch_connectors.records.columns import Columns
-    from anabranch_connectors.records.reader import Reader
 
     everything = Reader(sources, options.reading, follow)
     if follow and (everything.is_pipe or not Path(sources[-1]).is_file()):
@@ -135,7 +135,7 @@ def _send(sending: "Feed", sources: list[str], options: StreamOptions, follow: b
 
 def _prepare(sending: "Feed", options: StreamOptions, reader: "Reader | None") -> StreamOptions:
     """Stores the settings and sends the baseline. Returns the options, filled in from the stream's."""
-    from anabranch_connectors.records.reader import read_baseline
+    from anabranch_connectors.ingest.reader import read_baseline
 
     existing = sending.api.status(sending.stream)
     if existing:

@@ -25,7 +25,7 @@ def run(
 
     Writes labels.parquet, windows.json, findings.json, summary.json and report.html.
     """
-    from anabranch_connectors.records.reader import Reader, read_baseline
+    from anabranch_connectors.ingest.reader import Reader, read_baseline
     from anabranch_service.offline.running import run_offline
 
     reader = Reader(files, options.reading)

@@ -12,7 +12,7 @@ from anabranch_connectors.config.stream import StreamConfig
 from anabranch_service.cli.spreading import spreading
 
 if TYPE_CHECKING:
-    from anabranch_connectors.records.reader import Reader
+    from anabranch_connectors.ingest.reader import Reader
 
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -6,9 +6,9 @@ from contextlib import closing
 from anabranch import InputError
 from anabranch_connectors.bus.sender import BusFull
 from anabranch_connectors.config.stream import StreamConfig, StreamInfo
+from anabranch_connectors.ingest.streams import stream_columns
 from anabranch_connectors.kafka.source import TopicFeed
 from anabranch_connectors.queries.view import StreamView
-from anabranch_connectors.records.bodies import stream_columns
 from anabranch_service.hosting.runtime import Runtime
 
 

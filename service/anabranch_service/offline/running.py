@@ -13,8 +13,8 @@ import pyarrow as pa
 from anabranch import InputError
 from anabranch_connectors.batches import Batch
 from anabranch_connectors.config.stream import StreamConfig, StreamInfo
+from anabranch_connectors.ingest.reader import Reader
 from anabranch_connectors.queries.view import StreamView
-from anabranch_connectors.records.reader import Reader
 from anabranch_connectors.store import segments
 from anabranch_connectors.store.model import QueuedFinding
 from anabranch_connectors.store.retention import DiskBudget

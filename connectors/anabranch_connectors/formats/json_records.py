@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS, MAX_DEPTH, piece_rows
+from anabranch_connectors.formats.inputs import ByteBlock, at_most
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.inputs import ByteBlock, at_most
 from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, NOT_UTF8, Flaw, Piece, unique_names
 

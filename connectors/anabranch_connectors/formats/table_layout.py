@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS
-from anabranch_connectors.records import kdd99, numbers
+from anabranch_connectors.formats import kdd99
+from anabranch_connectors.formats.rows import SPACES, TableLayout, is_undecodable, single_spaced, split_rows
+from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import NOT_UTF8, quoted, unique_names
-from anabranch_connectors.records.rows import SPACES, TableLayout, is_undecodable, single_spaced, split_rows
 
 SEPARATORS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 1_000

@@ -11,7 +11,7 @@ import msgspec
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_DOCUMENT_BYTES
-from anabranch_connectors.records.json_records import TOO_DEEP
+from anabranch_connectors.formats.json_records import TOO_DEEP
 from anabranch_connectors.records.pieces import NOT_UTF8
 
 WRAPPERS = ("data", "records", "rows", "items", "results", "values")

@@ -7,11 +7,11 @@ from pathlib import PurePath
 from typing import IO
 
 from anabranch_connectors.config.reading import Format
-from anabranch_connectors.records import inputs, tables
+from anabranch_connectors.formats import arrow, inputs
+from anabranch_connectors.formats.delimited import table_pieces
+from anabranch_connectors.formats.json_documents import document_records
+from anabranch_connectors.formats.json_records import JsonRecords
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.delimited import table_pieces
-from anabranch_connectors.records.json_documents import document_records
-from anabranch_connectors.records.json_records import JsonRecords
 from anabranch_connectors.records.pieces import Piece
 
 MEDIA_TYPES: dict[str, Format] = {
@@ -61,11 +61,11 @@ def pieces_of(
     if head.startswith((b"PAR1\x15", b"ARROW1\0")) or format == "parquet":
         file = file if file and raw[:4] == head[:4] else inputs.seekable(inputs.as_file(chunks))
         yield from (
-            tables.arrow_file_pieces(file) if head.startswith(b"ARROW1") else tables.parquet_pieces(file)
+            arrow.arrow_file_pieces(file) if head.startswith(b"ARROW1") else arrow.parquet_pieces(file)
         )
         return
     if head.startswith(b"\xff\xff\xff\xff") or format == "arrow":
-        yield from tables.arrow_stream_pieces(chunks)
+        yield from arrow.arrow_stream_pieces(chunks)
         return
     head, chunks = inputs.peek(inputs.in_utf8(chunks, columns.options.encoding or "utf-8"), _shows_first_line)
     if format in (None, "json"):

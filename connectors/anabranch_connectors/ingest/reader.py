@@ -13,12 +13,13 @@ from pathlib import Path
 from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch, Rejected
 from anabranch_connectors.config.reading import ReadOptions
-from anabranch_connectors.records import formats, inputs, river_datasets
+from anabranch_connectors.formats import choosing, inputs
+from anabranch_connectors.formats.json_records import JsonRecords
 from anabranch_connectors.records.cells import to_batch
 from anabranch_connectors.records.columns import Columns, listed
-from anabranch_connectors.records.following import growing_chunks
-from anabranch_connectors.records.json_records import JsonRecords
 from anabranch_connectors.records.pieces import Piece, quoted
+from anabranch_connectors.sources import river_datasets
+from anabranch_connectors.sources.following import growing_chunks
 
 STDIN = "-"
 LOOK_AHEAD_RECORDS = 15_000
@@ -134,7 +135,9 @@ class Reader:
                 chunks = growing_chunks(Path(source), file) if follow else inputs.file_chunks(file)
                 self._position = lambda: 0 if file.closed else file.tell()
             whole = file if file.seekable() and not follow else None
-            yield from formats.pieces_of(chunks, whole, self.columns, self.notices, formats.by_suffix(source))
+            yield from choosing.pieces_of(
+                chunks, whole, self.columns, self.notices, choosing.by_suffix(source)
+            )
 
     def _river_pieces(self, source: str) -> Iterator[Piece]:
         count, label, records = river_datasets.river_source(source, self.columns.options.label)

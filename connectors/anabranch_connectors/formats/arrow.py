@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS, piece_rows
-from anabranch_connectors.records import inputs
+from anabranch_connectors.formats import inputs
 from anabranch_connectors.records.pieces import Piece, unique_names
 
 PIECE_TEXT_BYTES = 32 << 20

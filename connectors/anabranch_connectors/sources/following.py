@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from anabranch_connectors.records.inputs import BLOCK_BYTES
+from anabranch_connectors.formats.inputs import BLOCK_BYTES
 
 POLL_SECONDS = 0.1
 ROTATION_GRACE_SECONDS = 0.5

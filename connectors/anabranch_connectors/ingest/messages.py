@@ -16,10 +16,10 @@ from anabranch import InputError
 from anabranch_connectors.batches import PLACES_PER_MESSAGE, Batch, Rejected, Roles
 from anabranch_connectors.config.reading import Format
 from anabranch_connectors.config.topics import TopicSource
-from anabranch_connectors.records.bodies import read_bytes
+from anabranch_connectors.formats.json_records import JsonRecords
+from anabranch_connectors.ingest.streams import read_bytes
 from anabranch_connectors.records.cells import to_batch
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.json_records import JsonRecords
 
 _NAME = "the message"
 _EXCERPT = 500

@@ -10,9 +10,10 @@ from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch
 from anabranch_connectors.config.reading import MAX_BODY_BYTES, MAX_BODY_VALUES, Format
 from anabranch_connectors.config.stream import StreamConfig
-from anabranch_connectors.records import formats, inputs, numbers
+from anabranch_connectors.formats import choosing, inputs
+from anabranch_connectors.ingest.reader import batches_of, naming
+from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.reader import batches_of, naming
 
 
 def read_bytes(
@@ -27,7 +28,7 @@ def read_bytes(
     """
     file, batches, values = io.BytesIO(data), [], 0
     with naming(name):
-        pieces = formats.pieces_of(inputs.file_chunks(file), file, columns, [], format, MAX_BODY_BYTES)
+        pieces = choosing.pieces_of(inputs.file_chunks(file), file, columns, [], format, MAX_BODY_BYTES)
         for batch in batches_of(pieces, columns, name, 0, whole):
             batches.append(batch)
             values += (batch.stop - batch.start) * max(len(columns.known), 8) + 100 * len(batch.rejected)
@@ -47,7 +48,7 @@ def read_body(data: bytes, content_type: str | None, columns: Columns) -> list[B
     header["content-type"] = content_type or "application/octet-stream"
     options = columns.options
     columns.options = replace(options, encoding=header.get_content_charset(options.encoding))
-    batches = read_bytes(data, columns, formats.MEDIA_TYPES.get(header.get_content_type()))
+    batches = read_bytes(data, columns, choosing.MEDIA_TYPES.get(header.get_content_type()))
     columns.options = options
     return batches
 

@@ -10,12 +10,8 @@ from pyarrow import csv
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_LINE_BYTES, piece_rows
-from anabranch_connectors.records import numbers
-from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.inputs import ByteBlock, at_most, joined
-from anabranch_connectors.records.layout import SAMPLE_LINES, arff_layout, table_layout
-from anabranch_connectors.records.pieces import NOT_UTF8, Flaw, Piece
-from anabranch_connectors.records.rows import (
+from anabranch_connectors.formats.inputs import ByteBlock, at_most, joined
+from anabranch_connectors.formats.rows import (
     MOST_LINES_A_RECORD,
     SPACES,
     TableLayout,
@@ -23,6 +19,10 @@ from anabranch_connectors.records.rows import (
     single_spaced,
     split_rows,
 )
+from anabranch_connectors.formats.table_layout import SAMPLE_LINES, arff_layout, table_layout
+from anabranch_connectors.records import numbers
+from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.records.pieces import NOT_UTF8, Flaw, Piece
 
 
 def table_pieces(

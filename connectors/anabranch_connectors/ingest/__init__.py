@@ -1,0 +1,1 @@
+"""The one way in: whatever their source and format, a stream's records become batches here."""
