@@ -18,7 +18,7 @@ import polars as pl
 
 from anabranch import SubspaceStream, river, sklearn
 from anabranch.stream import model
-from anabranch.stream.rules import windows
+from anabranch.stream.subspaces import windows
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process
 from testbed.data import blobs

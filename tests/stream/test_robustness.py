@@ -280,7 +280,7 @@ from anabranch.stream.engine import SubspaceStream, warm_up
 from anabranch.stream.synthetic import planted_changes
 
 def loaded():
-    rules = [vars(module) for name, module in sys.modules.items() if ".stream.rules." in name]
+    rules = [vars(module) for name, module in sys.modules.items() if "anabranch.stream." in name]
     return sum(len(f.signatures) for names in rules for f in names.values() if numba.extending.is_jitted(f))
 
 warm_up()

@@ -1,1 +1,1 @@
-"""NNG-Stream subspace clustering. `engine.SubspaceStream` applies the rules; each rule has a module."""
+"""NNG-Stream subspace clustering. `engine.SubspaceStream` takes each group through the folders here."""

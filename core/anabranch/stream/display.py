@@ -1,15 +1,14 @@
-"""Results as HTML, for notebooks. It is static, takes the notebook's colours, and escapes users' names."""
+"""Results as HTML, for notebooks. It is static, takes the notebook's colours, and escapes users' names.
+
+The results import this module, so it reads them by their attributes and does not import their types.
+"""
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
+from typing import Any
 
 from anabranch.intake.variables import Variable
-from anabranch.stream.results import FULL_SPACE, Finding, GroupResult, SpaceResult, WindowSummary
 from anabranch.stream.sentences import counted
-
-if TYPE_CHECKING:
-    from anabranch.stream.engine import SubspaceStream
 
 MOST_ROWS = 10
 MOST_NAMES = 12
@@ -22,7 +21,7 @@ class _Markup(str):
     """A cell that is HTML already."""
 
 
-def group_html(result: GroupResult) -> str:
+def group_html(result: Any) -> str:
     facts = [
         counted(len(result.labels), "record"),
         counted(len(result.variables), "variable"),
@@ -35,7 +34,7 @@ def group_html(result: GroupResult) -> str:
     rows = [
         (
             _space_name(space.id),
-            _space_variables(space),
+            _names(space.variables) if space.id else "all",
             len(space.clusters),
             space.outliers,
             _size_bar(space),
@@ -46,13 +45,13 @@ def group_html(result: GroupResult) -> str:
     return _card(f"Group {result.group:,}", facts, table, _findings_table(result.findings))
 
 
-def window_html(window: WindowSummary) -> str:
+def window_html(window: Any) -> str:
     facts = [
         "open" if window.open else "closed",
         _groups(window.first_group, window.last_group),
         counted(window.records, "record"),
     ]
-    rows = [(_space_name(FULL_SPACE), "all", window.clusters, window.outliers)]
+    rows = [("Full space", "all", window.clusters, window.outliers)]
     rows += [
         (_space_name(space.id), _names(space.variables), space.clusters, space.outliers)
         for space in window.subspaces
@@ -71,7 +70,7 @@ def window_html(window: WindowSummary) -> str:
     )
 
 
-def finding_html(finding: Finding) -> str:
+def finding_html(finding: Any) -> str:
     facts = [f"score {finding.score:.2f}", _groups(finding.first_group, finding.last_group)]
     return _card(
         _kind(finding),
@@ -82,7 +81,7 @@ def finding_html(finding: Finding) -> str:
     )
 
 
-def stream_html(stream: "SubspaceStream") -> str:
+def stream_html(stream: Any) -> str:
     window = stream.window
     if window is None:
         return _card("SubspaceStream", ["no group yet"])
@@ -143,7 +142,7 @@ def _cell(value: object) -> str:
     return _text(text) if len(text) > 24 else f'<span style="white-space:nowrap">{_text(text)}</span>'
 
 
-def _findings_table(findings: Sequence[Finding]) -> str:
+def _findings_table(findings: Sequence[Any]) -> str:
     ranked = sorted(findings, key=lambda finding: -finding.score)
     rows = [
         (_kind(item), float(item.score), _groups(item.first_group, item.last_group), item.sentence)
@@ -152,7 +151,7 @@ def _findings_table(findings: Sequence[Finding]) -> str:
     return _table(("Finding", "Score", "When", "What"), rows) if rows else ""
 
 
-def _size_bar(space: SpaceResult) -> _Markup:
+def _size_bar(space: Any) -> _Markup:
     largest = sorted(space.clusters[:, :2].tolist(), key=lambda cluster: -cluster[1])[: len(COLOURS)]
     parts = [
         (f"cluster {id}", size, colour) for (id, size), colour in zip(sorted(largest), COLOURS, strict=False)
@@ -167,11 +166,7 @@ def _size_bar(space: SpaceResult) -> _Markup:
 
 
 def _space_name(space: int) -> str:
-    return "Full space" if space == FULL_SPACE else f"Subspace {space}"
-
-
-def _space_variables(space: SpaceResult) -> str:
-    return "all" if space.id == FULL_SPACE else _names(space.variables)
+    return f"Subspace {space}" if space else "Full space"
 
 
 def _names(names: Sequence[Variable]) -> str:
@@ -183,5 +178,5 @@ def _groups(first: int, last: int) -> str:
     return f"group {first:,}" if first == last else f"groups {first:,} to {last:,}"
 
 
-def _kind(finding: Finding) -> str:
+def _kind(finding: Any) -> str:
     return finding.kind.replace("_", " ").capitalize()

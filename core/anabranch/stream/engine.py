@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from anabranch.errors import InputError
 from anabranch.intake.columns import as_columns, realign
 from anabranch.intake.variables import Variable
-from anabranch.stream import display, panes, snapshot
-from anabranch.stream.findings import FindingQueue
-from anabranch.stream.layout import Layout, compare, opening, strongest_links
-from anabranch.stream.model import Model
-from anabranch.stream.prediction import Predictor
-from anabranch.stream.reporting import Reporter
+from anabranch.stream import display, snapshot
+from anabranch.stream.clusters import panes
+from anabranch.stream.clusters.prediction import Predictor
+from anabranch.stream.clusters.workspace import Workspace
+from anabranch.stream.findings.queue import FindingQueue
+from anabranch.stream.findings.reporting import Reporter
+from anabranch.stream.paper import model_for
 from anabranch.stream.results import (
     FULL_SPACE,
     OUTLIER,
@@ -29,9 +30,10 @@ from anabranch.stream.results import (
     SpaceResult,
     WindowSummary,
 )
-from anabranch.stream.rules import shifts, windows
 from anabranch.stream.settings import MIN_GROUP_SIZE, StreamSettings, check_size
-from anabranch.stream.workspace import Workspace
+from anabranch.stream.subspaces import windows
+from anabranch.stream.subspaces.arrangement import Arrangement, compare, opening, strongest_links
+from anabranch.stream.variables import shifts
 
 Span = tuple[float, float]
 MOST_AMENDMENTS = 100
@@ -56,7 +58,7 @@ class SubspaceStream:
         self.settings = StreamSettings(**settings)
         self.groups = 0
         self.records = 0
-        self._model = Model(self.settings)
+        self._model = model_for(self.settings)
         self._queue = FindingQueue()
         self._window: WindowSummary | None = None
 
@@ -177,7 +179,7 @@ class SubspaceStream:
     def to_bytes(self) -> bytes:
         """The whole state. `from_bytes` gives a stream that goes on exactly as this one would."""
         return snapshot.save(
-            self._model, snapshot.Progress(self.groups, self.records, self._window, self._queue)
+            self._model, snapshot.StreamProgress(self.groups, self.records, self._window, self._queue)
         )
 
     @classmethod
@@ -245,19 +247,19 @@ class SubspaceStream:
             findings = list({finding.id: finding for finding in findings}.values())
         assert self._window is not None
         return GroupResult(
-            self.groups,
-            self._window.id,
-            learning,
-            True,
-            names,
-            results[0],
-            results[1:],
-            model.profile,
-            gaps,
-            lineage,
-            findings,
-            closed,
-            restructured,
+            group=self.groups,
+            window=self._window.id,
+            learning=learning,
+            taught=True,
+            variables=names,
+            full=results[0],
+            subspaces=results[1:],
+            profile=model.profile,
+            gaps=gaps,
+            lineage=lineage,
+            findings=findings,
+            closed_window=closed,
+            restructured=restructured,
         )
 
     def _restructure(
@@ -281,7 +283,7 @@ class SubspaceStream:
             self._window = window = window or self._new_window(0, opening(model.layout, 0), span)
             window.change, summary = opening(model.layout, 0), None
         else:
-            sudden = other_variables or model.literal or model.layout.left_out != before.left_out
+            sudden = other_variables or not model.waits or model.layout.left_out != before.left_out
             waited = 0 if sudden else (windows.WINDOW_GROUPS if afresh else windows.AMENDMENT_GROUPS) - 1
             change = compare(before, model.layout, max(self.groups - waited, window.first_group))
             if summary is None:
@@ -289,8 +291,7 @@ class SubspaceStream:
             else:
                 summary.open = False
                 self._window = window = self._new_window(window.id + 1, change, span)
-                if model.literal:
-                    model.forget_subspaces()
+                model.open_window()
             findings.append(
                 self._queue.note_change(
                     "window" if summary else "amendment", self.groups, change, len(model.names)
@@ -303,7 +304,22 @@ class SubspaceStream:
 
     def _new_window(self, id: int, change: Change, span: Span | None) -> WindowSummary:
         start, end = span or (None, None)
-        return WindowSummary(id, True, self.groups, self.groups, 0, start, end, 0, 0, [], [], [], [], change)
+        return WindowSummary(
+            id=id,
+            open=True,
+            first_group=self.groups,
+            last_group=self.groups,
+            records=0,
+            start_time=start,
+            end_time=end,
+            clusters=0,
+            outliers=0,
+            subspaces=[],
+            unlinked=[],
+            idle=[],
+            links=[],
+            change=change,
+        )
 
     def _begin(self, span: Span | None) -> None:
         """The first window starts here: what a baseline counted in it is dropped."""
@@ -315,7 +331,7 @@ class SubspaceStream:
             space.enter_window(1)
 
     def _summary(self, window: WindowSummary) -> WindowSummary:
-        layout: Layout = self._model.layout
+        layout: Arrangement = self._model.layout
         summaries = [space.summary() for space in self._model.spaces]
         return replace(
             window,
@@ -339,24 +355,34 @@ class SubspaceStream:
         else:
             labels, scores = self.predict(values.T)
             none = np.zeros((0, 3), np.int32)
-            results = [SpaceResult(FULL_SPACE, names, 0.0, labels, scores, none, len(labels), none[:, 0])]
+            results = [
+                SpaceResult(
+                    id=FULL_SPACE,
+                    variables=names,
+                    threshold=0.0,
+                    labels=labels,
+                    scores=scores,
+                    clusters=none,
+                    outliers=len(labels),
+                    breakers=none[:, 0],
+                )
+            ]
             profile = np.full((ProfileRow.COUNT, len(names)), np.nan)
-        findings: list[Finding] = []
         gaps = values.size - int(np.isfinite(values).sum())
         return GroupResult(
-            self.groups,
-            self._window.id,
-            model.learning,
-            False,
-            names,
-            results[0],
-            results[1:],
-            profile,
-            gaps,
-            [],
-            findings,
-            None,
-            not self.groups,
+            group=self.groups,
+            window=self._window.id,
+            learning=model.learning,
+            taught=False,
+            variables=names,
+            full=results[0],
+            subspaces=results[1:],
+            profile=profile,
+            gaps=gaps,
+            lineage=[],
+            findings=[],
+            closed_window=None,
+            restructured=not self.groups,
         )
 
 

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.stream.results import OUTLIER, ProfileRow
+from anabranch.stream.scaling import CHUNK, HUGE, fill_gaps, scale_array
 
 NEIGHBOURS = 3
 """Edges drawn from each record. All its links would be a solid blot."""
-_CHUNK = 4_000_000
-_DONORS = 256
 _TRIED_AXES = 48
 
 
@@ -24,31 +23,16 @@ class Graph(NamedTuple):
 
 
 def scaled(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Raw values of shape (records, variables), on the engine's scale, with gaps at the median.
-
-    This repeats the kernel's few steps in numpy, so that a process that only reads needs no numba.
-    """
+    """Raw values of shape (records, variables), on the engine's scale, with gaps at the median."""
     low, width = profile[ProfileRow.SCALE_LOW], profile[ProfileRow.SCALE_HIGH] - profile[ProfileRow.SCALE_LOW]
-    filled = np.where(np.abs(values) < 1e300, values, profile[ProfileRow.MEDIAN])
-    linear = np.divide(filled - low, width, out=np.zeros(values.shape), where=width > 0)
-    inside = linear.clip(0, 1)
-    return (inside + np.arcsinh((linear - inside).clip(-1e18, 1e18))).astype(np.float32)
+    gain = np.divide(1, width, out=np.zeros(len(width)), where=width > 0)
+    return scale_array(values, np.nan_to_num(low), gain, np.nan_to_num(profile[ProfileRow.MEDIAN]))
 
 
 def space_points(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray[np.float32]:
-    """One space's columns as the engine clustered them: a gap is filled as in `rules.gaps`."""
-    points = scaled(values, profile)
-    holes = ~(np.abs(values) < 1e300) & (profile[ProfileRow.SCALE_HIGH] > profile[ProfileRow.SCALE_LOW])
-    is_holed = holes.any(axis=1)
-    if is_holed.all():
-        return points
-    holed, whole = np.flatnonzero(is_holed), np.flatnonzero(~is_holed)
-    donors = points[whole[np.arange(_DONORS) * len(whole) // _DONORS]].astype(np.float64)
-    for start in range(0, len(holed), _CHUNK // _DONORS):
-        rows = holed[start : start + _CHUNK // _DONORS]
-        known = ~holes[rows]
-        likest = (known @ (donors**2).T / 2 - (points[rows] * known) @ donors.T).argmin(axis=1)
-        points[rows] = np.where(known, points[rows], donors[likest])
+    """One space's columns as the engine clustered them."""
+    points, used = scaled(values, profile), profile[ProfileRow.SCALE_HIGH] > profile[ProfileRow.SCALE_LOW]
+    fill_gaps(points, ~(np.abs(values) < HUGE) & used)
     return points
 
 
@@ -59,7 +43,7 @@ def nearest_points(
     targets = points.astype(np.float64)
     halves = (targets**2).sum(axis=1) / 2
     found = np.empty((len(queries), number), np.intp)
-    step = max(_CHUNK // len(points), 1)
+    step = max(CHUNK // len(points), 1)
     for start in range(0, len(queries), step):
         order = halves - queries[start : start + step] @ targets.T
         for rank in range(number):

@@ -8,38 +8,44 @@ from numpy.typing import NDArray
 from anabranch.intake.columns import check_names, realign
 from anabranch.intake.variables import Variable
 from anabranch.simd import WIDTH, aligned
-from anabranch.stream.layout import Layout
-from anabranch.stream.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
-from anabranch.stream.prediction import Predictor
+from anabranch.stream.clusters.all_spaces import cluster_spaces, enlist
+from anabranch.stream.clusters.one_space import SETTINGS, Output
+from anabranch.stream.clusters.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
+from anabranch.stream.clusters.prediction import Predictor
+from anabranch.stream.clusters.space import SpaceState
+from anabranch.stream.clusters.workspace import Workspace, workspace
+from anabranch.stream.points import blocks_for
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult
-from anabranch.stream.rules import windows
-from anabranch.stream.rules.all_spaces import cluster_spaces, enlist
-from anabranch.stream.rules.clustering import SETTINGS, Output
-from anabranch.stream.rules.intake import take_in
-from anabranch.stream.rules.points import blocks_for
-from anabranch.stream.rules.scale import BOTTOM, TOP, scale_records
-from anabranch.stream.rules.shifts import LEARNING_GROUPS, LEARNING_RECORDS
-from anabranch.stream.rules.subspaces import LINK
-from anabranch.stream.rules.variables import LEFT_OUT, UNLINKED, new_variables
+from anabranch.stream.scaling import HUGE, fill_gaps
 from anabranch.stream.settings import StreamSettings
-from anabranch.stream.space import Space
-from anabranch.stream.workspace import Workspace, workspace
+from anabranch.stream.subspaces import windows
+from anabranch.stream.subspaces.arrangement import Arrangement
+from anabranch.stream.subspaces.linking import LINK
+from anabranch.stream.variables.intake import take_in
+from anabranch.stream.variables.scale import BOTTOM, GAIN, TOP, scale_records
+from anabranch.stream.variables.shifts import LEARNING_GROUPS, LEARNING_RECORDS
+from anabranch.stream.variables.state import LEFT_OUT, UNLINKED, new_variables
 
 DORMANT_SUBSPACES = 256
 DORMANT_BYTES = 8_000_000
 ABSENT_VARIABLES = 256
 
 
-class Notes(NamedTuple):
-    """What a space has to tell beyond labels, as `rules.notes` has it. Its records count the `context`."""
+class SpaceNews(NamedTuple):
+    """What a space has to tell beyond labels, as `notes` has it. Its records count the `context`."""
 
-    space: Space
+    space: SpaceState
     result: SpaceResult
     context: int
     rows: list[list[float]]
 
 
 class Model:
+    """The default method. `paper.PaperModel` replaces some of its steps."""
+
+    waits = True
+    """Whether the subspaces change only after several groups have shown it."""
+
     def __init__(self, settings: StreamSettings) -> None:
         self.settings = settings
         self.names: tuple[Variable, ...] = ()
@@ -47,9 +53,9 @@ class Model:
         self.variables = new_variables(0)
         self.absent_names: list[Variable] = []
         self.absent = new_variables(0)
-        self.layout = Layout()
-        self.spaces: list[Space] = []
-        self.dormant: dict[frozenset[Variable], Space] = {}
+        self.layout = Arrangement()
+        self.spaces: list[SpaceState] = []
+        self.dormant: dict[frozenset[Variable], SpaceState] = {}
         self.next_space = FULL_SPACE + 1
         self.groups = self.records = 0
         self.has_baseline = self.in_baseline = False
@@ -60,10 +66,9 @@ class Model:
         self.labels = np.zeros((0, 0), np.int32)
         self.recent = np.zeros((0, 0))
 
-        self.literal = settings.method == "paper"
         self._level = LINK if settings.variable_threshold is None else 1 - settings.variable_threshold
         self._options = np.zeros(1, SETTINGS)
-        self._fixed_options = settings.threshold or 0, settings.threshold_scale, self.literal, settings.seed
+        self._fixed_options = settings.threshold or 0, settings.threshold_scale, settings.seed
         self._group_points = self.points
         self._listed: Any = None
         self._predictors: dict[int, Predictor] = {}
@@ -89,11 +94,11 @@ class Model:
         if self.spaces:
             self.spaces[0].take_variables(names, values, self.profile)
         else:
-            self.spaces.append(Space.new(FULL_SPACE, names))
+            self.spaces.append(SpaceState.new(FULL_SPACE, names))
 
     def survey(self, values: NDArray[np.float64]) -> tuple[Workspace, int, bool, int]:
         """The first half of learning a group. Returns the scratch that holds what was found, the number of
-        gaps, whether a shift began or ended, and what `rules.windows` says is due."""
+        gaps, whether a shift began or ended, and what `windows` says is due."""
         width, records = values.shape
         work = workspace(width, blocks_for(records))
         if self._group_points.shape[:2] != (work.shape[1], width):
@@ -111,41 +116,32 @@ class Model:
             self.profile,
             work.shift_news,
         )
-        due = windows.STEADY
-        if self.settings.subspaces:
-            due = windows.review(
-                self._group_points,
-                records,
-                self.variables,
-                self.scale,
-                self._level,
-                self.literal,
-                self.groups,
-                work.units,
-                work.moments,
-                work.correlation,
-                work.strength,
-            )
+        due = self._review(work, records) if self.settings.subspaces else windows.STEADY
         return work, gaps, shifts_changed, max(due, windows.AMEND) if counters_changed else due
 
     def rearrange(self, work: Workspace, records: int, afresh: bool) -> None:
         """Draws the subspaces again from the surveyed group."""
         if self.settings.subspaces:
-            windows.rearrange(
-                records,
-                self.variables,
-                self._level,
-                self.literal,
-                afresh,
-                work.units,
-                work.moments,
-                work.strength,
-            )
+            self._place_variables(work, records, afresh)
         else:
             self.variables["place"] = np.where(self.variables["counter"], LEFT_OUT, UNLINKED)
-        self.layout = layout = Layout.of(self.names, self.variables)
+        self.layout = layout = Arrangement.of(self.names, self.variables)
         self.used = tuple(name for name in self.names if name not in layout.left_out)
         self.choose_spaces()
+
+    def _review(self, work: Workspace, records: int) -> int:
+        found = work.units, work.moments, work.correlation, work.strength
+        return windows.review(
+            self._group_points, records, self.variables, self.scale, self._level, self.groups, *found
+        )
+
+    def _place_variables(self, work: Workspace, records: int, afresh: bool) -> None:
+        windows.rearrange(
+            records, self.variables, self._level, afresh, work.units, work.moments, work.strength
+        )
+
+    def open_window(self) -> None:
+        """Subspaces and their clusters outlive a window."""
 
     def choose_spaces(self) -> None:
         """Makes `spaces` follow the layout and the columns. A subspace that returns is resumed."""
@@ -156,7 +152,7 @@ class Model:
         for block in filter(None, [*self.layout.blocks, self.layout.valleys]):
             space = self.dormant.pop(frozenset(block), None)
             if space is None:
-                space = Space.new(self.next_space, tuple(block))
+                space = SpaceState.new(self.next_space, tuple(block))
                 self.next_space += 1
             space.columns = np.array([column[name] for name in space.variables])
             space.state["correlated"] = block is not self.layout.valleys
@@ -167,7 +163,7 @@ class Model:
 
     def cluster(
         self, work: Workspace, values: NDArray[np.float64], pane: slice, gaps: bool
-    ) -> tuple[list[SpaceResult], list[Notes]]:
+    ) -> tuple[list[SpaceResult], list[SpaceNews]]:
         """The second half of learning a group: clusters one of its panes, in every space."""
         records = pane.stop - pane.start
         context = 0
@@ -189,28 +185,51 @@ class Model:
             self.scale[:, BOTTOM], self.scale[:, TOP] = -np.inf, np.inf
         else:
             self.points = self._group_points[pane.start // WIDTH : blocks_for(pane.stop)]
+        subspace_points = (
+            self._fill_gaps(values[:, pane.start : pane.start + records]) if gaps else self.points
+        )
         counters = len(self.names) - len(self.used)
-        self._options[0] = *self._fixed_options, counters, self.groups, pane.start, records, context, gaps
+        self._options[0] = *self._fixed_options, counters, self.groups, pane.start, records, context
         shape = len(self.spaces), len(self.points) * WIDTH
         labels, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
-        given = self._options, values, self.scale, self.points, work.correlation, work.moments, work.scratch
+        given = (
+            self._options,
+            values,
+            self.scale,
+            self.points,
+            subspace_points,
+            work.correlation,
+            work.moments,
+            work.scratch,
+        )
         own_labels, own_scores = labels[:, context:records], scores[:, context:records]
         results, notes = [], []
         found = self._spaces_clustered(*given, labels, scores, output=work.output)
         for row, (space, (table, breakers, noted, outliers, threshold)) in enumerate(found):
-            variables, own = space.variables if row else self.used, (own_labels[row], own_scores[row])
-            results.append(SpaceResult(space.id, variables, threshold, *own, table, outliers, breakers))
+            variables = space.variables if row else self.used
+            results.append(
+                SpaceResult(
+                    id=space.id,
+                    variables=variables,
+                    threshold=threshold,
+                    labels=own_labels[row],
+                    scores=own_scores[row],
+                    clusters=table,
+                    outliers=outliers,
+                    breakers=breakers,
+                )
+            )
             if noted:
-                notes.append(Notes(space, results[-1], context, noted))
+                notes.append(SpaceNews(space, results[-1], context, noted))
         self.labels = labels[:, :records].copy()
         return results, notes
 
-    def _spaces_clustered(self, *given: Any, output: Output) -> list[tuple[Space, Any]]:
+    def _spaces_clustered(self, *given: Any, output: Output) -> list[tuple[SpaceState, Any]]:
         """Calls the kernel until it has done every space, and parts its output among them."""
         if self._listed is None:
             for row, space in enumerate(self.spaces):
                 self._listed = enlist(self._listed, row, space.kept)
-        done: list[tuple[Space, Any]] = []
+        done: list[tuple[SpaceState, Any]] = []
         while (row := len(done)) < len(self.spaces):
             found = cluster_spaces(self._listed, row, *given, output)
             if not found:
@@ -234,11 +253,19 @@ class Model:
                 rows, flagged, noted = rows_end, flagged_end, noted_end
         return done
 
-    def forget_subspaces(self) -> None:
-        """The paper starts each window's subspaces from nothing."""
-        del self.spaces[1:]
-        self.dormant.clear()
-        self.choose_spaces()
+    def _fill_gaps(self, values: NDArray[np.float64]) -> NDArray[np.float32]:
+        """Fills `points` for the full space, and returns a copy that is filled subspace by subspace."""
+        holes = (~(np.abs(values) < HUGE)).T & (self.scale[:, GAIN] > 0)
+        rows = self.points.transpose(0, 2, 1).reshape(-1, len(values))[: len(holes)]
+        subspace_points = aligned(self.points.shape)
+        subspace_points[:] = self.points
+        for space in self.spaces:
+            records, indices = np.nonzero(holes[:, space.columns])
+            if len(records):
+                own, points = rows[:, space.columns], subspace_points if space.id else self.points
+                fill_gaps(own, holes[:, space.columns])
+                points[records // WIDTH, space.columns[indices], records % WIDTH] = own[records, indices]
+        return subspace_points
 
     def label(self, values: NDArray[np.float64], names: tuple[Variable, ...]) -> list[SpaceResult]:
         """Labels a tiny group in every space. A cluster's first record stands for its medoid."""
@@ -251,7 +278,16 @@ class Model:
             space.state["window_outliers"] += outliers
             variables, threshold = space.variables if row else self.used, float(space.state["threshold"][0])
             results.append(
-                SpaceResult(space.id, variables, threshold, labels, scores, table, outliers, table[:0, 0])
+                SpaceResult(
+                    id=space.id,
+                    variables=variables,
+                    threshold=threshold,
+                    labels=labels,
+                    scores=scores,
+                    clusters=table,
+                    outliers=outliers,
+                    breakers=table[:0, 0],
+                )
             )
         return results
 

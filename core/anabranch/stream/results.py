@@ -1,13 +1,13 @@
 """What the stream engine reports. Plain dataclasses: msgspec turns them into JSON and back."""
 
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.intake.variables import Variable
+from anabranch.stream import display
 
 FULL_SPACE = 0
 """The id of the space of all variables. Subspaces count from 1, and keep their id when they return."""
@@ -16,11 +16,6 @@ OUTLIER = -1
 
 FindingKind = Literal["outlier", "new_cluster", "shift", "window", "amendment", "silent"]
 LineageKind = Literal["birth", "split", "merge", "expiry", "return"]
-
-
-def _html(function: str, result: object) -> str:
-    # Looked up late, since the display imports these types.
-    return getattr(import_module("anabranch.stream.display"), function)(result)
 
 
 @dataclass(slots=True)
@@ -78,7 +73,7 @@ class WindowSummary:
     amendments: list[Change] = field(default_factory=list)
 
     def _repr_html_(self) -> str:
-        return _html("window_html", self)
+        return display.window_html(self)
 
 
 @dataclass(slots=True)
@@ -106,7 +101,7 @@ class Finding:
     active: bool = False
 
     def _repr_html_(self) -> str:
-        return _html("finding_html", self)
+        return display.finding_html(self)
 
 
 class LineageEvent(NamedTuple):
@@ -182,7 +177,7 @@ class GroupResult:
         return self.full.scores
 
     def _repr_html_(self) -> str:
-        return _html("group_html", self)
+        return display.group_html(self)
 
 
 class ProfileRow:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from anabranch.intake.variables import Variable
-from anabranch.stream.results import Change
 
 
 def listing(names: Sequence[Variable], most: int = 3) -> str:
@@ -37,7 +36,7 @@ def shift_figures(variable: Variable, value: float, low: float, high: float) -> 
     return f"{listing([variable])} was about {number(value, step)}, against a usual {usual}"
 
 
-def _sentence(clauses: list[str]) -> str:
+def sentence(clauses: list[str]) -> str:
     text = "; ".join(clauses)
     # A variable's name keeps its own case.
     return f"{'V' + text[1:] if text.startswith(('variable ', 'variables ')) else text}."
@@ -47,38 +46,6 @@ def opening_sentence(blocks: list[list[Variable]], valleys: list[Variable], vari
     subspaces = len(blocks) + bool(valleys)
     found = counted(subspaces, "subspace") if subspaces else "no subspace"
     return f"The stream began with {counted(variables, 'variable')} and {found}."
-
-
-def change_sentence(
-    change: Change, blocks: list[list[Variable]], counters: list[Variable], released: list[Variable]
-) -> str:
-    joined, still = set(change.joined), {*change.joined, *change.idled, *counters}
-    regrouped = sorted((block for block in blocks if joined & set(block)), key=len, reverse=True)
-    clauses = []
-    for block in regrouped[:2]:
-        new, old = [name for name in block if name in joined], [name for name in block if name not in joined]
-        verb = "moves" if len(new) == 1 else "move"
-        clauses.append(f"{listing(new)} now {verb} {f'with {listing(old, 2)}' if old else 'together'}")
-    if len(regrouped) > 2:
-        clauses.append(f"{counted(len(regrouped) - 2, 'other subspace')} formed or grew")
-    linked = {name for block in blocks for name in block}
-    for names, one, several in (
-        (
-            [name for name in change.joined if name not in linked],
-            "now switches between distinct levels",
-            "now switch between distinct levels",
-        ),
-        ([name for name in change.left if name not in still], "left its subspace", "left their subspaces"),
-        (change.woke, "began to vary", "began to vary"),
-        (change.idled, "stopped varying", "stopped varying"),
-        (change.added, "is new", "are new"),
-        (change.removed, "is gone", "are gone"),
-        (counters, "only rises, so it is left out", "only rise, so they are left out"),
-        (released, "no longer only rises, so it is used", "no longer only rise, so they are used"),
-    ):
-        if names:
-            clauses.append(f"{listing(names)} {one if len(names) == 1 else several}")
-    return _sentence(clauses)
 
 
 def outlier_predicate(
@@ -121,4 +88,4 @@ def shift_sentence(
         clauses.append("accepted as the new normal" if accepted else "this has cleared")
     elif len(away) < len(rose) + len(fell) + len(spread):
         clauses.append(f"{listing(away)} {'is' if len(away) == 1 else 'are'} still outside")
-    return _sentence(clauses)
+    return sentence(clauses)

@@ -10,21 +10,22 @@ from numpy.typing import NDArray
 from anabranch.errors import InputError
 from anabranch.intake.variables import Variable
 from anabranch.simd import aligned
-from anabranch.stream.findings import FindingQueue
-from anabranch.stream.layout import Layout
+from anabranch.stream.clusters.one_space import SPACE
+from anabranch.stream.clusters.space import SpaceState
+from anabranch.stream.findings.queue import FindingQueue
+from anabranch.stream.ids.assignment import CLUSTER
 from anabranch.stream.model import Model
+from anabranch.stream.paper import model_for
 from anabranch.stream.results import WindowSummary
-from anabranch.stream.rules.clustering import SPACE
-from anabranch.stream.rules.lasting_ids import CLUSTER
-from anabranch.stream.rules.variables import VARIABLE
 from anabranch.stream.settings import StreamSettings
-from anabranch.stream.space import Space
+from anabranch.stream.subspaces.arrangement import Arrangement
+from anabranch.stream.variables.state import VARIABLE
 
 FORMAT = 1
-"""Raise it, and migrate, when a saved class or one of the rules' record types changes."""
+"""Raise it, and migrate, when a saved class or one of the kernels' record types changes."""
 
 
-class Progress(NamedTuple):
+class StreamProgress(NamedTuple):
     groups: int
     records: int
     window: WindowSummary | None
@@ -44,7 +45,7 @@ class _Array(NamedTuple):
 
 
 @dataclass
-class _Space:
+class _SavedSpace:
     id: int
     variables: tuple[Variable, ...]
     state: _Array
@@ -52,13 +53,13 @@ class _Space:
     memory: _Array
 
     @classmethod
-    def of(cls, space: Space) -> "_Space":
+    def of(cls, space: SpaceState) -> "_SavedSpace":
         arrays = space.state, space.clusters[: space.slots], space.memory[: space.slots]
         return cls(space.id, space.variables, *map(_Array.of, arrays))
 
-    def read(self) -> Space:
+    def read(self) -> SpaceState:
         arrays = self.state.read(SPACE), self.clusters.read(CLUSTER), self.memory.read(np.float64)
-        return Space(self.id, self.variables, *arrays, np.arange(len(self.variables)))
+        return SpaceState(self.id, self.variables, *arrays, np.arange(len(self.variables)))
 
 
 @dataclass
@@ -69,18 +70,18 @@ class _Version:
 @dataclass
 class _Snapshot(_Version):
     settings: StreamSettings
-    progress: Progress
+    progress: StreamProgress
     names: tuple[Variable, ...]
     used: tuple[Variable, ...]
     absent_names: list[Variable]
-    layout: Layout
+    layout: Arrangement
     next_space: int
     groups: int
     records: int
     has_baseline: bool
     arrays: dict[str, _Array]
-    spaces: list[_Space]
-    dormant: list[_Space]
+    spaces: list[_SavedSpace]
+    dormant: list[_SavedSpace]
 
 
 _PLAIN = ("names", "used", "absent_names", "layout", "next_space", "groups", "records", "has_baseline")
@@ -95,22 +96,22 @@ _ARRAYS: dict[str, np.dtype | type] = {
 }
 
 
-def save(model: Model, progress: Progress) -> bytes:
+def save(model: Model, progress: StreamProgress) -> bytes:
     return msgspec.msgpack.encode(
         _Snapshot(
             format=FORMAT,
             settings=model.settings,
             progress=progress,
             arrays={name: _Array.of(getattr(model, name)) for name in _ARRAYS},
-            spaces=[_Space.of(space) for space in model.spaces],
-            dormant=[_Space.of(space) for space in model.dormant.values()],
+            spaces=[_SavedSpace.of(space) for space in model.spaces],
+            dormant=[_SavedSpace.of(space) for space in model.dormant.values()],
             **{name: getattr(model, name) for name in _PLAIN},
         ),
         enc_hook=lambda scalar: scalar.item(),
     )
 
 
-def restore(data: bytes) -> tuple[Model, Progress]:
+def restore(data: bytes) -> tuple[Model, StreamProgress]:
     try:
         version = msgspec.msgpack.decode(data, type=_Version).format
         if version != FORMAT:
@@ -120,7 +121,7 @@ def restore(data: bytes) -> tuple[Model, Progress]:
         saved = msgspec.msgpack.decode(data, type=_Snapshot)
     except msgspec.DecodeError as error:
         raise InputError(f"These bytes are not a stream's saved state: {error}.") from error
-    model = Model(saved.settings)
+    model = model_for(saved.settings)
     for name in _PLAIN:
         setattr(model, name, getattr(saved, name))
     for name, dtype in _ARRAYS.items():

@@ -1,0 +1,1 @@
+"""One group in each space: threshold, clusters and outliers."""

@@ -1,0 +1,1 @@
+"""The neighbourhood graph's components, found through an index of balls."""

@@ -1,0 +1,47 @@
+"""What one space after another is clustered in. Allocating it would cost a small space more than its work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anabranch.compiling import step
+from anabranch.simd import WIDTH, aligned, borrow
+from anabranch.stream.points import Doubles, Integers, Labels, Singles, blocks_for
+
+# The rows of each array. Python hands a kernel five arrays much faster than it would thirty.
+SUBSPACE, CENTRES, POOL = COPIES = range(3)
+RADII, QUERY, NEAR_SQUARES, SWEEP_SQUARES, TARGET_SQUARES, MISSES, RESIDUALS = SINGLES = range(7)
+HOMES, OWNERS, MARKS, UNITED, SHOWN, CULPRITS = LABELS = range(6)
+NUMBER, STARTS, ENTRIES, NEAR, SWEEP, TARGETS, MASKS, LEFT, ORIGINS, MEMBERS = INTEGERS = range(10)
+
+
+class SearchScratch(NamedTuple):
+    """A row of `copies` has room for all the points. Any other row has an item for each, or each variable."""
+
+    copies: Singles
+    singles: Singles
+    labels: Labels
+    integers: Integers
+    doubles: Doubles
+
+
+def new_scratch(variables: int, blocks: int) -> SearchScratch:
+    room = (max(blocks, blocks_for(variables)) + 4) * WIDTH
+    return SearchScratch(
+        aligned((len(COPIES), variables * blocks * WIDTH)),
+        aligned((len(SINGLES), room)),
+        aligned((len(LABELS), room), np.int32),
+        aligned((len(INTEGERS), room), np.int64),
+        np.zeros(1),
+    )
+
+
+@step
+def borrowed(scratch: SearchScratch) -> SearchScratch:
+    copies, singles, labels, integers, doubles = scratch
+    return SearchScratch(borrow(copies), borrow(singles), borrow(labels), borrow(integers), borrow(doubles))
+
+
+@step
+def room_for(row: Singles, blocks: int, width: int) -> Singles:
+    return row[: blocks * width * WIDTH].reshape((blocks, width, WIDTH))

@@ -1,0 +1,92 @@
+"""Sweeps: which of some points are within a distance of a query. It is the method's hottest loop.
+
+A set of points is a list of entries. Each is a block's index above the mask of the lanes that it takes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anabranch.compiling import leaf, routine
+from anabranch.simd import ALL, WIDTH, load, spread, store, where
+from anabranch.stream.points import ENDLESS, ZERO, Integers, Singles, add_square, earliest_nearest
+
+FIRST_LOOK = 8
+"""Blocks that are out of reach in this many variables are dropped, and again at eight times as many."""
+
+
+class Sweep(NamedTuple):
+    """Room for an entry for each block, and for the squared distances of each entry's lanes."""
+
+    entries: Integers
+    squares: Singles
+
+
+@leaf
+def enter(entries: Integers, number: int, block: int, mask: int) -> int:
+    """Adds an entry unless its mask is empty, with no branch. Returns how many there are then."""
+    entries[np.uint64(number)] = block << WIDTH | mask
+    return number + (mask != 0)
+
+
+@leaf
+def _grow(squares: Singles, points: Singles, entry: int, variable: int, value: float) -> Singles:
+    return add_square(squares, load(points, (entry >> WIDTH, variable, 0)) - value)
+
+
+@leaf
+def _keep(sweep: Sweep, kept: int, entry: int, squares: Singles, limit: float) -> int:
+    store(sweep.squares, kept * WIDTH, squares)
+    return enter(sweep.entries, kept, entry >> WIDTH, (squares <= limit) & entry)
+
+
+@leaf
+def _begin(points: Singles, query: Singles, limit: float, sweep: Sweep, number: int, end: int) -> int:
+    """Sums over the first few variables: four blocks at a time, or the loop would cost more than the sums."""
+    entries, kept = sweep.entries, 0
+    for index in range(number, number + 3):
+        entries[np.uint64(index)] = entries[0] & ~ALL
+    for index in range(0, number, 4):
+        a, b, c, d = (
+            entries[np.uint64(index)],
+            entries[np.uint64(index + 1)],
+            entries[np.uint64(index + 2)],
+            entries[np.uint64(index + 3)],
+        )
+        to_a = to_b = to_c = to_d = spread(ZERO)
+        for variable in range(end):
+            value = query[variable]
+            to_a, to_b = _grow(to_a, points, a, variable, value), _grow(to_b, points, b, variable, value)
+            to_c, to_d = _grow(to_c, points, c, variable, value), _grow(to_d, points, d, variable, value)
+        kept = _keep(sweep, _keep(sweep, kept, a, to_a, limit), b, to_b, limit)
+        kept = _keep(sweep, _keep(sweep, kept, c, to_c, limit), d, to_d, limit)
+    return kept
+
+
+@routine
+def keep_within(points: Singles, query: Singles, limit: float, sweep: Sweep, number: int) -> int:
+    """Narrows the first `number` entries to the points whose squared distance is within the limit, and
+    returns how many entries are left."""
+    width = points.shape[1]
+    done = width if width < 2 * FIRST_LOOK else FIRST_LOOK
+    number = _begin(points, query, limit, sweep, number, done)
+    while number and done < width:
+        kept, end = 0, min(FIRST_LOOK * done, width)
+        for index in range(number):
+            entry, squares = sweep.entries[index], load(sweep.squares, index * WIDTH)
+            for variable in range(done, end):
+                squares = _grow(squares, points, entry, variable, query[np.uint64(variable)])
+            kept = _keep(sweep, kept, entry, squares, limit)
+        number, done = kept, end
+    return number
+
+
+@routine
+def closest(sweep: Sweep, number: int) -> tuple[int, float]:
+    """The nearest point that a sweep kept, and its squared distance; or (-1, infinity)."""
+    best, best_block = spread(ENDLESS), spread(ZERO)
+    for index in range(number):
+        entry, squares = sweep.entries[index], load(sweep.squares, index * WIDTH)
+        closer = entry & ((squares < best) | (squares == best) & (best_block > entry >> WIDTH))
+        best, best_block = where(closer, squares, best), where(closer, entry >> WIDTH, best_block)
+    return earliest_nearest(best, best_block)

@@ -1,0 +1,1 @@
+"""Lasting ids: what each cluster remembers, and which component continues it."""

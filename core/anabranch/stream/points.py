@@ -1,0 +1,100 @@
+"""Scaled records as the kernels hold them, and the distances between them.
+
+`points` is float32 of shape (blocks, variables, 32). Record i is lane i % 32 of block i // 32, and lanes
+past the last record hold `FAR`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch.compiling import leaf
+from anabranch.simd import WIDTH, first, least, load, multiply_add, spread, where
+
+Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Labels = NDArray[np.int32]
+
+FAR = np.float32(1e15)
+ZERO = np.float32(0)
+ENDLESS = np.float32(np.inf)
+widen: Any = np.int64
+"""A step is compiled again for each type that it is given, so int32 marks are widened first."""
+
+
+def blocks_for(records: int) -> int:
+    return -(-records // WIDTH)
+
+
+@leaf
+def present(records: int, block: int) -> int:
+    """The mask of the lanes of a block that hold records."""
+    return (1 << min(WIDTH, records - block * WIDTH)) - 1
+
+
+@leaf
+def lowest(entry: int) -> int:
+    """The first point of an entry, as `sweeping` has them."""
+    return (entry >> WIDTH) * WIDTH + first(entry)
+
+
+@leaf
+def take(points: Singles, record: int, query: Singles) -> None:
+    for variable in range(points.shape[1]):
+        query[variable] = points[record >> 5, variable, record & 31]
+
+
+@leaf
+def put(points: Singles, record: int, target: Singles, at: int) -> None:
+    for variable in range(points.shape[1]):
+        target[at >> 5, variable, at & 31] = points[record >> 5, variable, record & 31]
+
+
+@leaf
+def add_square(squares: Singles, gap: Singles) -> Singles:
+    return multiply_add(gap, gap, squares)
+
+
+@leaf
+def squared_distances(points: Singles, block: int, query: Singles) -> Singles:
+    squares = spread(ZERO)
+    for variable in range(points.shape[1]):
+        squares = add_square(squares, load(points, (block, variable, 0)) - query[variable])
+    return squares
+
+
+@leaf
+def nearest(points: Singles, query: Singles, marks: Labels, low: float, high: float) -> tuple[int, float]:
+    """The nearest record whose mark lies in [low, high], and its squared distance; or (-1, infinity)."""
+    best, best_block = spread(ENDLESS), spread(ZERO)
+    for block in range(points.shape[0]):
+        mark = load(marks, block * WIDTH)
+        eligible = (mark >= low) & (mark <= high)
+        if eligible:
+            squares = squared_distances(points, block, query)
+            closer = eligible & (squares < best)
+            best, best_block = where(closer, squares, best), where(closer, block, best_block)
+    return earliest_nearest(best, best_block)
+
+
+@leaf
+def earliest_nearest(best: Singles, best_block: Singles) -> tuple[int, float]:
+    """The nearest of each lane's nearest records. Ties go to the earliest, so that lanes do not show."""
+    square = least(best)
+    if square == ENDLESS:
+        return -1, square
+    blocks = where(best == square, best_block, ENDLESS)
+    return int(least(blocks)) * WIDTH + first(blocks == least(blocks)), square
+
+
+@leaf
+def draw(seed: int, number: int, limit: int) -> int:
+    """A repeatable random integer under `limit` (SplitMix64's mixing), so that sampling needs no state."""
+    mixed = np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + np.uint64(number) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return widen(((mixed >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))

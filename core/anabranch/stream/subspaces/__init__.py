@@ -1,0 +1,1 @@
+"""Which variables move together, and when that changes."""
