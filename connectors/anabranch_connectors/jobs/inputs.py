@@ -10,7 +10,6 @@ import xarray as xr
 
 from anabranch.analysis import Ask, Inputs
 from anabranch.errors import InputError
-from anabranch.fields import Selection
 from anabranch.registry import load_analysis
 from anabranch_connectors.fields import open_fields
 from anabranch_connectors.jobs.folders import unchanged
@@ -21,9 +20,7 @@ from anabranch_connectors.jobs.results import open_result
 @contextmanager
 def opened(task: Task, job_folder: Path | None = None) -> Iterator[Inputs]:
     """The task's example or files. Those of a job may not refer to other files."""
-    selection = Selection.parse(
-        task.select, task.index, task.region, task.fields, task.axis, task.units, task.mask
-    )
+    selection = task.selection()
     with ExitStack() as stack:
 
         def dataset(files: list[InputFile]) -> xr.Dataset:

@@ -1,7 +1,7 @@
 """What a user asks for, and the checked task that it becomes."""
 
 from pathlib import PurePath
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -9,6 +9,9 @@ from anabranch.analysis import Options, checked
 from anabranch.errors import InputError
 from anabranch.registry import load_analysis
 from anabranch_connectors.jobs.options import with_lists
+
+if TYPE_CHECKING:
+    from anabranch.fields import Selection
 
 MAX_FILES = 1_000
 JOB_ID = r"^[0-9a-f]{12}$"
@@ -48,6 +51,13 @@ class Choice(BaseModel):
     def chosen(self) -> dict[str, Any]:
         """The parts that were given."""
         return self.model_dump(include=set(Choice.model_fields), exclude_defaults=True)
+
+    def selection(self) -> "Selection":
+        from anabranch.fields import Selection  # It loads xarray, which the web process seldom needs.
+
+        return Selection.parse(
+            self.select, self.index, self.region, self.fields, self.axis, self.units, self.mask
+        )
 
 
 class JobRequest(Choice):
