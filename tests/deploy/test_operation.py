@@ -83,8 +83,8 @@ def test_unsafe_or_broken_settings_are_refused_without_repeating_a_secret(given,
 
 LOGGING = """
 import logging, structlog
-from anabranch_service.logs import configure_logs
-from anabranch_service.settings import Settings
+from anabranch_service.hosting.logs import configure_logs
+from anabranch_service.hosting.settings import Settings
 
 settings = Settings(token='to"ken', redis="redis://:pass%21word@host", kafka_option=["sasl.password=sesame"])
 configure_logs("web", "json", "info", settings.secrets())

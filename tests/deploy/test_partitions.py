@@ -157,7 +157,7 @@ def test_without_a_broker_nothing_is_acknowledged(store, bus):
 STALLING_WORKER = """
 from faust.transport.drivers.aiokafka import Consumer
 from anabranch_service.processing import kafka_loop
-from anabranch_service.settings import Settings
+from anabranch_service.hosting.settings import Settings
 
 fetch = Consumer._getmany
 
