@@ -236,18 +236,23 @@ def test_a_partition_added_later_is_read_from_its_start(broker, cluster, monkeyp
         assert wait_for(lambda: read_all(reader), "its message") == [b"new"]
 
 
-def test_a_consumer_that_stops_delivering_is_given_up_but_an_idle_one_is_not(broker, cluster, monkeypatch):
+def test_a_partition_that_stops_delivering_beside_a_busy_one_is_seen_but_an_idle_one_is_not(
+    broker, cluster, monkeypatch
+):
     monkeypatch.setattr(topic_reader, "REFRESH_SECONDS", 0)
-    topic = broker.topic()
-    broker.produce(topic, [b"first"])
+    monkeypatch.setattr(topic_reader, "STALLED_SECONDS", 0)
+    topic = broker.topic(partitions=2)
     with closing(TopicReader(cluster, TopicSource(topic=topic), "stalling", lambda *_: None)) as reader:
-        assert read_all(reader) == [b"first"]
-        monkeypatch.setattr(topic_reader, "STALLED_SECONDS", 0)
         assert not any(len(reader.read(0.05).values) for _ in range(5))
         reader._consumer.pause([TopicPartition(topic, 0)])
-        broker.produce(topic, [b"second"])
+        broker.produce(topic, [b"never delivered"])
+
+        def read_the_busy_one():
+            broker.produce(topic, [b"busy"], partition=1)
+            reader.read(5)
+
         with pytest.raises(topic_reader.TopicChanged, match="stopped delivering"):
-            wait_for(lambda: len(reader.read(0.05).values), "the stall to be seen")
+            wait_for(read_the_busy_one, "the stall to be seen", 20)
 
 
 def test_a_source_names_only_a_topic_that_exists(service, name):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from anabranch import InputError
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.kafka.cluster import KafkaCluster, Topic
+from anabranch_connectors.stalls import StallWatch
 
 BATCH = 3_000
 GATHER_SECONDS = 0.02
@@ -85,8 +86,7 @@ class TopicReader:
         self._behind: dict[int, float] = {}  # When each partition that has more to give last gave any.
         self._paused: set[int] = set()
         self._next: dict[int, int] = {}
-        self._owed: dict[int, int] = {}  # The part of `_next` for which Kafka had more.
-        self._owed_since = 0.0
+        self._watch = StallWatch(STALLED_SECONDS)
         self._refreshed = time.monotonic()
         offsets = self._first_offsets(source, {each: resume(topic, each) for each in range(topic.partitions)})
         self._consumer = cluster.consumer(group, when_out_of_range="error")
@@ -217,11 +217,8 @@ class TopicReader:
 
     def _check_delivery(self) -> None:
         """Asks Kafka, with another client, whether there is more than the consumer delivers."""
-        if not (self._owed and self._owed.items() <= self._next.items()):
-            ends = self._cluster.offsets(self.topic.name, self._next, OffsetSpec.latest())
-            self._owed = {each: self._next[each] for each, end in ends.items() if self._next[each] < end}
-            self._owed_since = time.monotonic()
-        elif time.monotonic() > self._owed_since + STALLED_SECONDS:
+        ends = self._cluster.offsets(self.topic.name, self._next.keys() - self._paused, OffsetSpec.latest())
+        if self._watch.stalled({each: at for each, at in self._next.items() if at < ends.get(each, 0)}):
             raise TopicChanged(f'"{self.topic.name}" has new messages, but Kafka has stopped delivering them')
 
     def note_offsets(self, offsets: dict[int, int]) -> None:

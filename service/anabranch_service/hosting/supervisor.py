@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 
 import psutil
 import structlog
 
+from anabranch_connectors.stalls import StallWatch
 from anabranch_connectors.store.embedded import embedded_server
 from anabranch_connectors.store.versions import check_folder
 from anabranch_service.hosting.children import DESCRIPTOR_VARIABLE, SETTINGS_VARIABLE, Child
@@ -43,8 +45,7 @@ class _Process:
     pause: float = 0.0
     due: float = 0.0
     restless: bool = False
-    activity: object = None
-    still_turns: int = 0
+    watch: StallWatch = field(default_factory=lambda: StallWatch(_FROZEN_TURNS, clock=count().__next__))
 
     def start(self, group: int) -> None:
         self.started = time.monotonic()
@@ -74,12 +75,8 @@ class _Process:
         """A long group or a compilation is busy, and an idle loop still wakes. A frozen one does neither."""
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            activity = process.cpu_times(), process.num_ctx_switches()
-            self.activity, self.still_turns = (
-                activity,
-                self.still_turns + 1 if activity == self.activity else 0,
-            )
-        return self.still_turns == _FROZEN_TURNS
+            return bool(self.watch.stalled({pid: (process.cpu_times(), process.num_ctx_switches())}))
+        return False
 
 
 def supervise(

@@ -20,6 +20,7 @@ from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.jobs.store import JobStore
 from anabranch_connectors.kafka.bus import KafkaBus, stream_named
 from anabranch_connectors.kafka.faust_app import ResumingApp
+from anabranch_connectors.stalls import StallWatch
 from anabranch_service.hosting.runtime import Runtime
 from anabranch_service.hosting.settings import Settings
 from anabranch_service.processing.kernels import load_kernels
@@ -122,8 +123,7 @@ class KafkaLoop:
 
     async def _watch(self) -> None:
         """Asks Kafka itself, with another client, whether there is more than the consumer delivers."""
-        waiting: dict[int, tuple[int, float]] = {}
-        last_assigned = self._free_time()
+        joining, reading = (StallWatch(limit, self._free_time) for limit in (JOIN_WITHIN, STALLED_AFTER))
         while True:
             await asyncio.sleep(_WATCH_EVERY)
             faulthandler.dump_traceback_later(HUNG_AFTER, exit=True)
@@ -135,26 +135,14 @@ class KafkaLoop:
                 ends = await asyncio.to_thread(self.bus.ends, list(self.partitions.next))
             except (BusUnavailable, redis.RedisError) as error:
                 log.warning("the bus cannot be checked", cause=str(error))
-                waiting, last_assigned = {}, self._free_time()
-                continue
+                layout, ends = self.partitions.layout, None
             if layout != self.partitions.layout:
                 raise Stalled(f'the topic "{self.bus.topic}" was replaced')
-            now = self._free_time()
-            last_assigned = now if self._assigned else last_assigned
-            if now - last_assigned > JOIN_WITHIN:
+            if joining.stalled({} if self._assigned or ends is None else {"group": None}):
                 raise Stalled(f"the consumer has not joined its group within {JOIN_WITHIN:.0f} s")
-            waiting = {
-                partition: waiting[partition]
-                if waiting.get(partition, (None,))[0] == offset
-                else (offset, now)
-                for partition, offset in self.partitions.next.items()
-                if offset < ends.get(partition, 0)
-            }
-            for partition, (offset, since) in waiting.items():
-                if now - since > STALLED_AFTER:
-                    raise Stalled(
-                        f"the consumer delivers nothing of partition {partition} from offset {offset}"
-                    )
+            owed = {each: at for each, at in self.partitions.next.items() if ends and at < ends.get(each, 0)}
+            for each in reading.stalled(owed):
+                raise Stalled(f"the consumer delivers nothing of partition {each} from offset {owed[each]}")
 
     def _free_time(self) -> float:
         return time.monotonic() - self._busy_seconds
