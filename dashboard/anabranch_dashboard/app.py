@@ -30,12 +30,13 @@ PAGES = {
 _HEADERS = {
     "Cache-Control": "no-store",
     # Bokeh compiles callbacks from text, so this only keeps other hosts out.
-    "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; "
-    "frame-ancestors 'self'",
+    "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:",
 }
 
 
-def mount_dashboard(app: FastAPI, store: object, pages: dict[str, Page] | None = None) -> None:
+def mount_dashboard(
+    app: FastAPI, store: object, pages: dict[str, Page] | None = None, public_url: str | None = None
+) -> None:
     """Adds the pages, their scripts and their websocket. Pages reach shared objects through `app.state`."""
     threadpool_limits(1, "blas")  # a click's small matrices must not wait for a core that the stream is using
     app.state.store = store
@@ -45,18 +46,25 @@ def mount_dashboard(app: FastAPI, store: object, pages: dict[str, Page] | None =
 
     def url_of(path: Path) -> str:
         assets[path.name] = path
-        return f"/assets/{path.name}?v={path.stat().st_mtime_ns:x}"
+        return f"assets/{path.name}?v={path.stat().st_mtime_ns:x}"
 
     def route(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def show(request: Request) -> Response:
             session = await sessions.open()
             params = {**request.query_params, **request.path_params}
-            base_url = str(request.base_url).rstrip("/")
+            base_url = (public_url or str(request.base_url)).rstrip("/")
             visit = Visit(params, app.state, not may_write.get(), session.document, base_url)
             screen = await asyncio.to_thread(_build, page, visit)
             # Bokeh's annotation leaves out that this is a coroutine.
             body = await cast(Awaitable[Block], session.with_document_locked(_start, session, visit, screen))
-            html = live_page(screen, body, session.token, url_of, _bokeh_scripts(screen))
+            html = live_page(
+                screen,
+                body,
+                session.token,
+                request.scope.get("root_path", "") + "/",
+                url_of,
+                _bokeh_scripts(screen),
+            )
             return HTMLResponse(html, screen.status, _HEADERS)
 
         return show
@@ -102,4 +110,4 @@ def _start(session: ServerSession, visit: Visit, screen: Screen) -> Block:
 
 def _bokeh_scripts(screen: Screen) -> list[str]:
     names = ["bokeh", "bokeh-widgets"] if screen.widgets else ["bokeh"]
-    return [f"/static/js/{name}.min.js?v={bokeh.__version__}" for name in names]
+    return [f"static/js/{name}.min.js?v={bokeh.__version__}" for name in names]

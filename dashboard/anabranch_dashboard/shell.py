@@ -16,7 +16,7 @@ from anabranch_dashboard.pages import Screen
 from anabranch_dashboard.templating import render, script_json
 from anabranch_dashboard.theme import THEME
 
-NAVIGATION = {"Streams": "/", "Jobs": "/jobs", "API": "/docs"}
+NAVIGATION = {"Streams": "", "Jobs": "jobs", "API": "docs"}
 _SHELL_ASSETS = [STATIC / "parts.css", STATIC / "shell.css", STATIC / "shell.js"]
 
 
@@ -33,17 +33,19 @@ def fill(document: Document, screen: Screen) -> Block:
 
 
 def live_page(
-    screen: Screen, body: Block, token: str, url_of: Callable[[Path], str], bokeh: list[str]
+    screen: Screen, body: Block, token: str, root: str, url_of: Callable[[Path], str], bokeh: list[str]
 ) -> str:
-    """`token` names the Bokeh session, and `bokeh` holds the URLs of Bokeh's scripts."""
+    """`token` names the Bokeh session, and `bokeh` lists Bokeh's scripts. Their URLs all follow `root`."""
     assets = _SHELL_ASSETS + screen.assets
+    styles, scripts = (map(url_of, _of_kind(assets, kind)) for kind in (".css", ".js"))
     return _render(
         screen,
         body,
         {"token": token},
+        root=root,
         navigation=NAVIGATION,
-        styles=_tags('<link rel="stylesheet" href="{}">', map(url_of, _of_kind(assets, ".css"))),
-        scripts=_tags('<script src="{}"></script>', [*bokeh, *map(url_of, _of_kind(assets, ".js"))]),
+        styles=_tags('<link rel="stylesheet" href="{}">', (root + url for url in styles)),
+        scripts=_tags('<script src="{}"></script>', (root + url for url in (*bokeh, *scripts))),
         documents=Markup("{}"),
     )
 
@@ -63,6 +65,7 @@ def offline_page(screen: Screen) -> str:
         screen,
         body,
         {"docid": "report"},
+        root="",
         navigation={},
         styles=_tags("<style>{}</style>", (Markup(p.read_text("utf-8")) for p in _of_kind(assets, ".css"))),
         scripts=_tags("<script>{}</script>", (Markup(s.replace("</script", r"<\/script")) for s in scripts)),

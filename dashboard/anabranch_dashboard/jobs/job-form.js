@@ -51,7 +51,7 @@
     sending.onloadend = () => {
       button.disabled = false;
       bar.hidden = true;
-      if (sending.status === 202) location.assign(`/jobs/${sending.response.id}`);
+      if (sending.status === 202) location.assign(`${Anabranch.root}jobs/${sending.response.id}`);
       else showError(form, sending.response?.detail ?? "The service did not answer. Try again.");
     };
     showError(form, "");

@@ -1,7 +1,7 @@
 // Lists of jobs, a job's progress and the buttons that act on jobs, all through the HTTP API.
 // Users' text reaches the page only as textContent.
 window.AnabranchJobs = (() => {
-  const API = "/api/v1/jobs";
+  const API = `${Anabranch.root}api/v1/jobs`;
   const TONES = { running: "info", done: "good", failed: "bad" };
   const refreshers = [];
 
@@ -46,7 +46,7 @@ window.AnabranchJobs = (() => {
 
   function showRow(row, job) {
     const link = row.querySelector("a"), badge = row.querySelector(".badge"), button = row.querySelector("button");
-    link.href = `/jobs/${job.id}`;
+    link.href = `${Anabranch.root}jobs/${job.id}`;
     write(link, `${job.analysis[0].toUpperCase()}${job.analysis.slice(1)} analysis of ${job.source}`);
     badge.className = `badge ${TONES[job.state] ?? ""}`;
     write(badge, job.state);
@@ -109,10 +109,10 @@ window.AnabranchJobs = (() => {
     async delete({ job }) {
       if (!confirm("Delete this job, with its uploads and its result?")) return;
       await call("DELETE", `/${job}`);
-      if (location.pathname === `/jobs/${job}`) location.assign("/jobs");
+      if (location.pathname === `${Anabranch.root}jobs/${job}`) location.assign(`${Anabranch.root}jobs`);
     },
     async feed({ job, analysis }) {
-      location.assign(`/jobs/${(await call("POST", "", { analysis, job })).id}`);
+      location.assign(`${Anabranch.root}jobs/${(await call("POST", "", { analysis, job })).id}`);
     },
   };
 

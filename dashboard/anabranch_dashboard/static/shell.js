@@ -2,6 +2,8 @@
 "use strict";
 
 const Anabranch = {
+  // The path under which the service lies, with a slash at each end.
+  root: document.documentElement.dataset.root,
   json: (id) => JSON.parse(document.getElementById(id).textContent),
 
   async reconnect() {
@@ -10,7 +12,7 @@ const Anabranch = {
     notice.hidden = false;
     for (;;) {
       await new Promise((resolve) => setTimeout(resolve, 1000));
-      const reply = await fetch("/live/ping", { signal: AbortSignal.timeout(5000) }).catch(() => null);
+      const reply = await fetch(`${Anabranch.root}live/ping`, { signal: AbortSignal.timeout(5000) }).catch(() => null);
       // A refusal counts too: the reload then shows the login page.
       if (reply && reply.status < 500) return location.reload();
     }
@@ -24,7 +26,7 @@ Anabranch.ready = new Promise((resolve) => {
     // Bokeh takes a quick second click, or a slow one, for other gestures, and the click would be lost.
     Object.assign(Bokeh.require("core/ui_gestures").UIGestures, { doubletap_threshold: 0, press_threshold: 60_000 });
     const item = Anabranch.json("bokeh-item");
-    const [views] = await Bokeh.embed.embed_items(Anabranch.json("bokeh-documents"), [item], "/live");
+    const [views] = await Bokeh.embed.embed_items(Anabranch.json("bokeh-documents"), [item], `${Anabranch.root}live`);
     if (!views) return Anabranch.reconnect();
     const [doc] = Bokeh.documents;
     doc.on_event("connection_lost", Anabranch.reconnect);

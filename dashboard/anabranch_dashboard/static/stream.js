@@ -6,7 +6,7 @@ Anabranch.tickLabel = () => ""; // until there are frames
 Anabranch.ready.then((doc) => {
   const root = document.getElementById("stream");
   const all = (selector) => root.querySelectorAll(selector);
-  const api = `/api/v1/streams/${encodeURIComponent(root.dataset.name)}`;
+  const api = `${Anabranch.root}api/v1/streams/${encodeURIComponent(root.dataset.name)}`;
   const board = new Board(doc);
   const { facts, models } = board;
   const offline = !models.has("channel");

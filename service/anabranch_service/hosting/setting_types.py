@@ -49,6 +49,21 @@ def _web_url(value: str) -> str:
     return value
 
 
+def _public_url(value: str) -> str:
+    parts = urlsplit(_web_url(value))
+    if parts.query or parts.fragment or not re.fullmatch(r"(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*/?", parts.path):
+        raise ValueError(
+            "after its host it may have only a path of letters, digits, dots, dashes and slashes"
+        )
+    return value
+
+
+def _origin(value: str) -> str:
+    if not re.fullmatch(r"https?://(\*\.)?[A-Za-z0-9.-]+(:\d+)?/?", value):
+        raise ValueError("an origin is a scheme and a host, such as https://grafana.example.org")
+    return value.rstrip("/")
+
+
 def _secret(value: str) -> str:
     from anabranch_connectors.webhooks import signing_key
 
@@ -62,6 +77,8 @@ def _secret(value: str) -> str:
 Token = Annotated[str, AfterValidator(_token)]
 Secret = Annotated[str, AfterValidator(_secret)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
+PublicUrl = Annotated[str, AfterValidator(_public_url)]
+Origins = Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, BeforeValidator(_words)]
 WebUrls = Annotated[list[WebUrl], NoDecode, BeforeValidator(_words)]
 Folders = Annotated[list[DirectoryPath], NoDecode, BeforeValidator(_paths)]
 HostNames = Annotated[list[str], NoDecode, BeforeValidator(_words)]

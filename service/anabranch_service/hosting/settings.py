@@ -16,9 +16,10 @@ from anabranch_service.hosting.setting_types import (
     ClientOptions,
     Folders,
     HostNames,
+    Origins,
+    PublicUrl,
     Secret,
     Token,
-    WebUrl,
     WebUrls,
     is_loopback,
 )
@@ -72,8 +73,9 @@ class Settings(BaseSettings):
     )
     allowed_host: Annotated[HostNames, _access("NAME", "A name to answer to.", repeats=True)] = []
     public_url: Annotated[
-        WebUrl | None, _access("URL", "Where people reach the service, for links.", web=False)
+        PublicUrl | None, _access("URL", "Where people reach the service. It may have a path.", web=False)
     ] = None
+    frame_origin: Annotated[Origins, _access("URL", "A site that may frame the pages.", repeats=True)] = []
 
     allow_folder: Annotated[Folders, _jobs("DIR", "Jobs may read its files.", web=True, repeats=True)] = []
     max_upload: Annotated[

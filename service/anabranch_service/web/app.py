@@ -1,6 +1,7 @@
 """The web application: API, documentation and dashboard."""
 
 from importlib.metadata import version
+from urllib.parse import urlsplit
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -14,6 +15,7 @@ from anabranch_service.hosting.runtime import Runtime
 from anabranch_service.hosting.settings import Settings
 from anabranch_service.jobs.routes import endpoints as jobs
 from anabranch_service.web.guard import Guard
+from anabranch_service.web.prefix import UnderPath
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -33,8 +35,16 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(routes.router, prefix="/api/v1", responses=PROBLEM_RESPONSES)
     jobs.add_job_service(app)
     app.include_router(operation.router)
-    mount_dashboard(app, app.state.store)
-    app.add_middleware(Guard, settings.token, settings.read_token, settings.allowed_host, settings.public_url)
+    mount_dashboard(app, app.state.store, public_url=settings.public_url)
+    app.add_middleware(
+        Guard,
+        token=settings.token,
+        read_token=settings.read_token,
+        allowed_hosts=settings.allowed_host,
+        public_url=settings.public_url,
+        frame_origins=settings.frame_origin,
+    )
+    app.add_middleware(UnderPath, urlsplit(settings.public_url or "").path.rstrip("/"))
     _describe_problems(app)
     return app
 

@@ -25,7 +25,6 @@ LOGIN_SECONDS = 30 * 86_400
 MAX_LOGIN_BYTES = 4_096
 SAFETY_HEADERS = {
     "x-content-type-options": "nosniff",
-    "x-frame-options": "SAMEORIGIN",
     "referrer-policy": "same-origin",
 }
 
@@ -34,7 +33,8 @@ class Guard:
     """ASGI middleware. It sets `scope["trusted"]` and `may_write` for what it lets through.
 
     Without a token, only requests addressed to loopback or to `allowed_hosts` pass, which stops DNS
-    rebinding. With one, any name passes unless `allowed_hosts` narrows them.
+    rebinding. With one, any name passes unless `allowed_hosts` narrows them. Pages of `frame_origins` may
+    show ours in a frame.
     """
 
     def __init__(
@@ -44,11 +44,14 @@ class Guard:
         read_token: str | None = None,
         allowed_hosts: Sequence[str] = (),
         public_url: str | None = None,
+        frame_origins: Sequence[str] = (),
     ) -> None:
         self.app = app
         self.token = token
         self.tokens = [each for each in (token, read_token) if each]
         self.public = urlsplit((public_url or "").lower())
+        self.framed = bool(frame_origins)
+        self.frame_policy = " ".join(["frame-ancestors 'self'", *frame_origins])
         self.any_host = bool(token) and not allowed_hosts
         self.hosts = {*LOOPBACK_NAMES, *map(str.lower, allowed_hosts), self.public.hostname} - {None}
 
@@ -58,7 +61,11 @@ class Guard:
 
         async def send_safely(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(SAFETY_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(SAFETY_HEADERS)
+                if not self.framed:
+                    headers["x-frame-options"] = "SAMEORIGIN"
+                headers.append("content-security-policy", self.frame_policy)
             await send(message)
 
         connection = HTTPConnection(scope)
@@ -66,8 +73,14 @@ class Guard:
         scope["trusted"] = held is not None or not self.tokens
         writer = not self.tokens or (held is not None and held == self.token)
         answer: ASGIApp | None = self._refuse_stranger(connection)
-        if answer is None and self.tokens and (scope.get("method"), scope["path"]) == ("POST", "/login"):
-            answer = await self._log_in(Request(scope, receive))
+        if answer is None and self.tokens:
+            match scope.get("method"), _route(scope):
+                case "GET", "/login":
+                    answer = _login_page(scope, connection.query_params.get("next", "/"), status=200)
+                case "POST", "/login":
+                    answer = await self._log_in(Request(scope, receive))
+                case "POST", "/logout":
+                    answer = self._with_cookie(connection, "/login", "", 0)
         answer = answer or self._refuse_unauthorized(connection, writer)
         if answer and scope["type"] == "websocket":
             answer = WebSocketClose()
@@ -81,14 +94,15 @@ class Guard:
         headers = connection.headers
         host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if not self.any_host and name not in self.hosts and connection.scope["path"] not in PROBES:
+        if not self.any_host and name not in self.hosts and _route(connection.scope) not in PROBES:
             return problem(403, f'This service does not answer to "{name}". Add it with --allowed-host.')
         origin = headers.get("origin")
         if origin is not None:
             foreign = origin.lower().partition("://")[2] not in {host, self.public.netloc} - {""}
         else:  # Images and scripts are fetched with no Origin. Following a link here is fine.
             foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and (
-                headers.get("sec-fetch-dest") != "document"
+                headers.get("sec-fetch-dest")
+                not in (("document", "iframe") if self.framed else ("document",))
             )
         if foreign:
             return problem(
@@ -101,12 +115,12 @@ class Guard:
         reading = scope.get("method", "GET") in ("GET", "HEAD")
         if scope["trusted"]:
             return None if writer or reading else problem(403, READ_ONLY)
-        if scope["path"] in PROBES:
+        if _route(scope) in PROBES:
             return None
         if reading and "text/html" in connection.headers.get("accept", ""):
-            path = "/" if scope["path"] == "/login" else quote(scope["path"])
+            path = quote(_route(scope))
             query = scope["query_string"].decode("latin-1")
-            return _login_page(f"{path}?{query}" if query else path)
+            return _login_page(scope, f"{path}?{query}" if query else path)
         return problem(
             401,
             'Send the token as "Authorization: Bearer TOKEN", or set ANABRANCH_TOKEN.',
@@ -138,16 +152,33 @@ class Guard:
         target = "/" + quote(form.get("next", ""), safe="/?&=%+,:").lstrip("/")
         token = self._matching(form.get("token", "").strip())
         if token is None:
-            return _login_page(target, "That is not this service's token.")
-        response = RedirectResponse(target, status_code=303)
+            return _login_page(request.scope, target, "That is not this service's token.")
+        proof = _cookie(token, str(int(time.time()) + LOGIN_SECONDS))
+        return self._with_cookie(request, target, proof, LOGIN_SECONDS)
+
+    def _with_cookie(self, connection: HTTPConnection, target: str, value: str, seconds: int) -> Response:
+        root = connection.scope.get("root_path", "")
+        secure = connection.headers.get("origin", connection.scope["scheme"]).startswith("https")
+        response = RedirectResponse(root + target, status_code=303)
+        name = _cookie_name(connection)
+        # In another site's frame, browsers keep only such a cookie. The check of Origin still stops forgery.
+        framed = self.framed and secure
         response.set_cookie(
-            _cookie_name(request),
-            _cookie(token, str(int(time.time()) + LOGIN_SECONDS)),
-            max_age=LOGIN_SECONDS,
+            name,
+            value,
+            seconds,
+            path=root or "/",
             httponly=True,
-            secure=request.headers.get("origin", request.scope["scheme"]).startswith("https"),
+            secure=secure,
+            samesite="none" if framed else "lax",
         )
+        if framed:
+            response.headers["set-cookie"] += "; Partitioned"
         return response
+
+
+def _route(scope: Scope) -> str:
+    return scope["path"].removeprefix(scope.get("root_path", ""))
 
 
 def _same(offered: str, secret: str) -> bool:
@@ -165,10 +196,11 @@ def _cookie_name(connection: HTTPConnection) -> str:
     return f"anabranch-{port}" if port.isdecimal() else "anabranch"
 
 
-def _login_page(target: str, complaint: str = "") -> Response:
+def _login_page(scope: Scope, target: str, complaint: str = "", status: int = 401) -> Response:
     page = Template(files("anabranch_service.web").joinpath("login.html").read_text(encoding="utf-8"))
+    root = escape(scope.get("root_path", ""))
     return HTMLResponse(
-        page.substitute(next=escape(target), complaint=escape(complaint)),
-        401,
+        page.substitute(root=root, next=escape(target), complaint=escape(complaint)),
+        status,
         {"www-authenticate": "Bearer", "cache-control": "no-store"},
     )
