@@ -101,11 +101,12 @@ def test_on_the_globe_the_seam_is_invisible_and_the_poles_are_calm():
     np.testing.assert_array_equal(by_row[[0, -1]], 0)
 
 
-def test_the_spread_can_be_stated():
-    change = bootstrap.realize(VORTEX, count=20, spread=0.01) - VORTEX.field
+@pytest.mark.parametrize("form", [None, "centred"])
+def test_the_spread_can_be_stated(form):
+    change = bootstrap.realize(VORTEX, count=20, spread=0.01, form=form) - VORTEX.field
     assert np.sqrt(2) * rms(change) == pytest.approx(0.01)
     with pytest.raises(InputError, match="no curl and no divergence"):
-        bootstrap.realize(bootstrap.decompose(X, -Y), spread=0.01)
+        bootstrap.realize(bootstrap.decompose(X, -Y), spread=0.01, form="centred")
 
 
 @pytest.mark.parametrize(

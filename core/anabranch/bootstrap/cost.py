@@ -9,7 +9,7 @@ from anabranch.bootstrap.inputs import Case
 from anabranch.bootstrap.settings import MOST_PLACED, NODES_IN_WORK, SAMPLED_NODES, BootstrapSettings
 from anabranch.fields import Fields
 
-_MAPS = 15  # float32 variables over time, y and x
+_MAPS = 18.25  # float32 variables over time, y and x, and one of bytes
 
 
 def estimate(
@@ -23,14 +23,21 @@ def estimate(
     margin = 6 * settings.smoothing + settings.block_for((ny, nx))
     canvas = (ny + margin) * (nx + margin)
     passes = 2 if settings.realizations else 1
-    set_up = 3e-3 + 2e-7 * solved + 2e-7 * canvas
+    set_up = 4e-3 + 2e-7 * solved + 3e-7 * canvas
     drawing = canvas * (1e-9 * settings.rate + 0.6e-9 * max(2, settings.smoothing))
+    if settings.drawn_form == "noise":
+        drawing = 4e-8 * canvas
     each = passes * (drawing + 1e-8 * nodes)
     seconds = 0.5 + steps * (passes * set_up + count * each + members * (2e-3 + 1e-7 * nodes))
+    if settings.joint:
+        seconds += steps * members * (set_up + settings.joint * drawing)
     held = 4 * nodes * steps * (_MAPS + (7 if members else 0))
-    placed = 8 * min(nodes * steps, SAMPLED_NODES) * (min(count, MOST_PLACED) + members)
+    placed = (
+        8 * min(nodes * steps, SAMPLED_NODES) * (min(count, MOST_PLACED) + members * (1 + 3 * settings.joint))
+    )
     threads = min(os.cpu_count() or 1, max(2, NODES_IN_WORK // nodes))
-    working = 80 * solved + 150 * canvas + 60 * threads * max(nodes, 250_000)
+    placed += 40 * (members * settings.joint) ** 2
+    working = 80 * solved + 220 * canvas + 60 * threads * max(nodes, 250_000)
     disk = 4 * nodes * steps * (_MAPS + (2 * count if settings.realizations else 0)) + 20 * count
     lower = "Lower count, turn realizations off, or choose a region" + (
         " or fewer times." if steps > 1 else "."

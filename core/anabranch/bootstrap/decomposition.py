@@ -17,7 +17,7 @@ class Parts:
     """`field = curl_free + divergence_free + harmonic`. Each is (u, v): (2, ny, nx), NaN where masked.
 
     `curl_free` is the gradient of `phi`, and `divergence_free` is (psi_y, -psi_x). The two potentials have no
-    gaps: they run smoothly through masked nodes.
+    gaps: they run smoothly through masked nodes, and so does `filled`, which is the field elsewhere.
     """
 
     field: np.ndarray
@@ -30,6 +30,7 @@ class Parts:
     divergence: np.ndarray
     masked: np.ndarray
     surface: Surface
+    filled: np.ndarray
 
 
 def decompose(u: Any, v: ArrayLike | None = None, dx: float = 1.0, dy: float = 1.0) -> Parts:
@@ -94,7 +95,19 @@ def decompose_on(surface: Surface, field: np.ndarray) -> Parts:
     if gaps:
         for values in (curl_free, divergence_free, harmonic, curl, divergence):
             np.copyto(values, np.nan, where=masked)
-    return Parts(field, curl_free, divergence_free, harmonic, phi, psi, curl, divergence, masked, surface)
+    return Parts(
+        field=field,
+        curl_free=curl_free,
+        divergence_free=divergence_free,
+        harmonic=harmonic,
+        phi=phi,
+        psi=psi,
+        curl=curl,
+        divergence=divergence,
+        masked=masked,
+        surface=surface,
+        filled=whole,
+    )
 
 
 def turned(vectors: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from anabranch.bootstrap.settings import BootstrapSettings
+from anabranch.bootstrap.boxes import box_nodes
+from anabranch.bootstrap.settings import MOST_JOINT, BootstrapSettings
 from anabranch.bootstrap.surface import Surface
 from anabranch.errors import InputError
 from anabranch.fields import Fields, vector_field
@@ -36,7 +37,11 @@ class Case:
             _check_reference(field, reference)
         elif settings.fit:
             raise InputError("--fit matches the spread of a reference ensemble. Name one with --reference.")
-        settings = settings.changed(block=settings.block_for(field.grid.shape))
+        if settings.joint:
+            _check_joint(settings.joint, reference)
+        for box in settings.boxes:
+            box_nodes(field.grid, box)
+        settings = settings.changed(block=settings.block_for(field.grid.shape), form=settings.drawn_form)
         return cls(field, reference, settings, Surface.of(field.grid, field.scales))
 
     @property
@@ -55,6 +60,16 @@ class Case:
             metres_per_second(f.data["u"].attrs.get("units", "")) for f in (self.field, self.reference)
         )
         return values * np.float32(other / own) if own and other else values
+
+
+def _check_joint(count: int, reference: Fields | None) -> None:
+    if reference is None:
+        raise InputError("--joint draws from the members of a reference ensemble. Name one with --reference.")
+    if reference.members * (1 + count) > MOST_JOINT:
+        raise InputError(
+            f"The joint plot would hold {reference.members * (1 + count):,} fields, but the limit is "
+            f"{MOST_JOINT:,}. Lower joint."
+        )
 
 
 def _check_reference(field: Fields, reference: Fields) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anabranch.bootstrap.decomposition import Parts
-from anabranch.bootstrap.resampling import Resampler
+from anabranch.bootstrap.resampling import Drawer
 from anabranch.bootstrap.settings import NODES_IN_WORK
 from anabranch.threads import in_threads, thread_count
 
@@ -50,7 +50,7 @@ class Moments:
 
 def gather(
     parts: Parts,
-    resampler: Resampler,
+    drawer: Drawer,
     count: int,
     weights: np.ndarray,
     probe: Probe,
@@ -61,7 +61,7 @@ def gather(
     """Also fills `samples`, which has a row for each of the first realizations, with their probes."""
 
     def summed(members: range) -> Moments:
-        deviations = resampler.deviations(members)
+        deviations = drawer.deviations(members)
         if placed := len(samples[members.start : members.stop]):
             samples[members.start : members.start + placed] = probe(deviations[:placed])
         u, v = deviations[:, 0], deviations[:, 1]
@@ -72,7 +72,7 @@ def gather(
             squares, norms, *((deviations.min(axis=0), deviations.max(axis=0)) if extremes else ())
         )
 
-    batches = [range(count)[start : start + resampler.batch] for start in range(0, count, resampler.batch)]
+    batches = [range(count)[start : start + drawer.batch] for start in range(0, count, drawer.batch)]
     total = Moments(np.zeros((4, *weights.shape)), np.empty(count))
     sums = in_threads(summed, batches, thread_count(max(2, NODES_IN_WORK // weights.size)), paced=True)
     for members, batch in zip(batches, sums, strict=True):

@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from anabranch.bootstrap.decomposition import decompose_on
-from anabranch.bootstrap.resampling import Resampler
+from anabranch.bootstrap.resampling import Drawer, drawer_for
 from anabranch.bootstrap.settings import BootstrapSettings
 from anabranch.bootstrap.surface import Surface
 from anabranch.errors import InputError
-from anabranch.fields import Selection, vector_field
+from anabranch.fields import Fields, Selection, vector_field
 from anabranch.fields.lazy import Box, lazy_variable
 
 DRAWN_BY = ("seed", "block", "rate", "smoothing", "form")
@@ -23,20 +23,21 @@ DRAWN_BY = ("seed", "block", "rate", "smoothing", "form")
 def _drawer(result: xr.Dataset, surface: Surface) -> Callable[[int, range], np.ndarray]:
     """A function of (time step, members) that draws them again. It keeps the last step's set-up."""
     settings = BootstrapSettings().changed(
-        **{name: np.asarray(result.attrs[name]).item() for name in DRAWN_BY}
+        **{name: np.asarray(result.attrs[name]).item() for name in DRAWN_BY},
+        spread=float(result.attrs.get("stated_spread", 0)) or None,
     )
 
     @lru_cache(maxsize=1)
-    def resampler(step: int) -> Resampler | None:
+    def drawer(step: int) -> Drawer | None:
         parts = [
             result[name].variable.isel({"time": step}, missing_dims="ignore")
             for name in ("field_u", "field_v")
         ]
         field = np.array([part.values for part in parts], np.float32)
-        return None if np.isnan(field).all() else Resampler(decompose_on(surface, field), settings)
+        return None if np.isnan(field).all() else drawer_for(decompose_on(surface, field), settings)
 
     def draw(step: int, members: range) -> np.ndarray:
-        if (source := resampler(step)) is None:
+        if (source := drawer(step)) is None:
             return np.full((len(members), 2, *surface.shape), np.nan, np.float32)
         return source.realizations(members, float(result.attrs["gain"]))
 
@@ -84,10 +85,17 @@ def realization(result: xr.Dataset, member: int, time: int = 0) -> np.ndarray:
 
     `time` is the index of a time step. It equals the result's own `u` and `v`, and needs neither.
     """
-    for name, position in (("member", member), ("time", time)):
-        if not 0 <= position < result.sizes.get(name, 1):
-            raise InputError(
-                f"{name} is {position}, but the result has 0 to {result.sizes.get(name, 1) - 1}."
-            )
-    field = vector_field(result, Selection(variables=("field_u", "field_v")))
+    check_position(result, "member", member)
+    check_position(result, "time", time)
+    field = stored_field(result)
     return _drawer(result, Surface.of(field.grid, field.scales))(time, range(member, member + 1))[0]
+
+
+def stored_field(result: xr.Dataset) -> Fields:
+    """The field that a result was made from."""
+    return vector_field(result, Selection(variables=("field_u", "field_v")))
+
+
+def check_position(result: xr.Dataset, name: str, position: int) -> None:
+    if not 0 <= position < result.sizes.get(name, 1):
+        raise InputError(f"{name} is {position}, but the result has 0 to {result.sizes.get(name, 1) - 1}.")

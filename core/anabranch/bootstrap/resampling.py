@@ -8,6 +8,8 @@ from scipy import fft
 
 from anabranch.bootstrap import kernels
 from anabranch.bootstrap.decomposition import Parts, turned
+from anabranch.bootstrap.noise import Noise, estimate_noise
+from anabranch.bootstrap.perturbing import NoiseDrawer
 from anabranch.bootstrap.settings import BootstrapSettings
 from anabranch.bootstrap.surface import Surface
 from anabranch.errors import InputError
@@ -131,6 +133,16 @@ class Resampler:
         return out
 
 
+Drawer = Resampler | NoiseDrawer
+
+
+def drawer_for(parts: Parts, settings: BootstrapSettings, noise: Noise | None = None) -> Drawer:
+    """What draws realizations in the settings' form. `noise` spares estimating it again."""
+    if settings.drawn_form == "noise":
+        return NoiseDrawer(parts, settings, noise or estimate_noise(parts))
+    return Resampler(parts, settings)
+
+
 def gain_for(spread: float, own_spread: float, field_rms: float) -> float:
     """The factor that takes the realizations' own spread to the one wanted."""
     if not own_spread > 1e-5 * field_rms:
@@ -156,7 +168,7 @@ def realize(parts: Parts, count: int = 100, seed: int = 0, *, first: int = 0, **
         raise InputError(
             "fit needs a reference: use analyze." if settings.fit else f"first is {first}, below 0."
         )
-    members = Resampler(parts, settings).realizations(range(first, first + settings.count))
+    members = drawer_for(parts, settings).realizations(range(first, first + settings.count))
     if settings.spread is not None:
         weights = parts.surface.areas[~parts.masked]
 

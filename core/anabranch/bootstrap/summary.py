@@ -1,5 +1,6 @@
 """A result in a few figures and sentences."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,24 @@ import xarray as xr
 from anabranch.bootstrap.variables import VECTORS
 
 _FIGURES = ("grid", "chosen", "block", "spread", "gain", "field_rms", "closest", "farthest", "masked")
+_OF_A_BOX = {"value": "circulation", "error": "circulation_error", "gaps": "circulation_gaps"}
+_NOTHING_TO_RESAMPLE = "The field has no curl and no divergence, so there is nothing to resample."
+_SENSITIVITY = (
+    "The realizations show how sensitive the field's structure is to resampling. Their spread is not an "
+    "error, nor a forecast. --form noise draws them from the field's own noise instead."
+)
 
 
 def summarize(result: xr.Dataset) -> dict[str, Any]:
-    """Plain values, fit for JSON. "headline" is one sentence, and "notes" are what a reader should know."""
+    """Plain values, fit for JSON. "headline" has the main figures, and "notes" what a reader should know."""
     attrs = {name: np.asarray(value).tolist() for name, value in result.attrs.items()}
     count, units = result.sizes["member"], result["field_u"].attrs.get("units", "")
     summary = {"count": count, "times": result.sizes.get("time", 1), "units": units}
     summary |= {name: attrs[name] for name in _FIGURES}
     summary["relative_spread"] = attrs["spread"] / (attrs["field_rms"] or 1)
     summary["part_rms"] = {name: attrs[f"{name}_rms"] for name in VECTORS if name != "field"}
-    subject = f"{count:,} realizations differ" if count > 1 else "The realization differs"
-    amount = f"{attrs['spread']:.3g} {units}".strip()
-    headline = (
-        f"{subject} from the field by {amount} RMS, {summary['relative_spread']:.0%} of the field's own"
-    )
+    summary |= _errors(result) | {"form": attrs["form"]}
+    headline = _headline(summary, attrs)
     notes = attrs["notes"].splitlines()
     if attrs["masked"]:
         share = attrs["masked"] / result["field_u"].size
@@ -33,13 +37,18 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
         notes.append(
             f"The field is missing altogether at {attrs['empty_times']} of its {summary['times']} times."
         )
-    if summary["relative_spread"] < 1e-5 and attrs["rate"]:
-        notes.append("The field has no curl and no divergence, so there is nothing to resample.")
-    elif attrs["gain"] == 1:
-        notes.append(
-            "The spread shows how sensitive the field's structure is at this block size. It is not a "
-            "measured error: --spread scales it to one, and --reference with --fit to a real ensemble."
-        )
+    notes.append(
+        "The errors count detail of up to about ten nodes as noise. They miss a bias that is smoother, and "
+        "overstate the error of a field whose real detail is that fine, such as wind over mountains."
+    )
+    if "circulation" in result:
+        summary["circulation"] = [
+            {"box": box} | {key: result[name].isel(box=i).values.tolist() for key, name in _OF_A_BOX.items()}
+            for i, box in enumerate(json.loads(attrs["circulation_boxes"]))
+        ]
+    if attrs["form"] != "noise":
+        still = summary["relative_spread"] < 1e-5 and attrs["rate"]
+        notes.append(_NOTHING_TO_RESAMPLE if still else _SENSITIVITY)
     if "coverage" in result:
         members = int((result["reference_distance"] > 0).sum())
         summary["coverage"] = {
@@ -52,3 +61,31 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
         }
         headline += f", and their range covers {attrs['coverage_in_range']:.0%} of the reference's values"
     return summary | {"headline": f"{headline}.", "notes": notes}
+
+
+def _errors(result: xr.Dataset) -> dict[str, Any]:
+    errors = result["velocity_error"].values
+    return {
+        "median_error": float(np.median(errors[~np.isnan(errors)])),
+        "largest_error": float(np.nanmax(errors)),
+        "noise_length": float(np.nanmedian(result["noise_length"].values)),
+        "suspects": int(result["suspect"].values.sum()),
+        "vortices": json.loads(result.attrs["vortices"]),
+    }
+
+
+def _headline(summary: dict[str, Any], attrs: dict[str, Any]) -> str:
+    def speed(name: str) -> str:
+        return f"{summary[name]:.3g} {summary['units']}".strip()
+
+    count, suspects = summary["count"], summary["suspects"]
+    doubt = f", and {suspects:,} {'vectors are' if suspects > 1 else 'vector is'} suspect" if suspects else ""
+    subject = f"{count:,} realizations differ" if count > 1 else "the realization differs"
+    cause = "With that noise" if attrs["form"] == "noise" else "With blocks resampled"
+    if attrs["form"] == "noise" and attrs["stated_spread"]:
+        cause = "With the stated error"
+    return (
+        f"The field's own noise gives u and v a median error of {speed('median_error')}{doubt}. {cause}, "
+        f"{subject} from the field by {speed('spread')} RMS, "
+        f"{summary['relative_spread']:.0%} of the field's own"
+    )
