@@ -42,10 +42,10 @@ from anabranch_connectors.client import Client
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.ingest.reader import Reader
+from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.kafka.cluster import KafkaCluster
 from anabranch_connectors.kafka.source import TopicFeed
 from anabranch_connectors.queries.streams import stream_view
-from anabranch_connectors.records.columns import Columns
 from benchmarks.floors import GOAL, shapes, stored_in
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed
@@ -127,7 +127,7 @@ def reading(case, broker, topic, count, goal):
 
 def anabranch(broker, topic, count):
     with closing(
-        TopicFeed(KafkaCluster(broker.hosts), TopicSource(topic=topic), Columns(), "benchmark", lambda _: 0)
+        TopicFeed(KafkaCluster(broker.hosts), TopicSource(topic=topic), Ingest(), "benchmark", lambda _: 0)
     ) as feed:
         start, read = time.process_time(), 0
         while read < count:

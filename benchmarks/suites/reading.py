@@ -24,8 +24,7 @@ from anabranch import InputError
 from anabranch.stream.engine import warm_up
 from anabranch_connectors.formats import kdd99
 from anabranch_connectors.ingest.reader import Reader
-from anabranch_connectors.ingest.streams import read_bytes
-from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.ingest.streams import Ingest
 from benchmarks.floors import as_csv, as_json_lines
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process
@@ -105,7 +104,7 @@ def formats(folder, path, table):
 def refusals():
     def refuse(body):
         with suppress(InputError):
-            read_bytes(body, Columns())
+            Ingest().body(body)
             raise AssertionError("it was read")
 
     bombs = {

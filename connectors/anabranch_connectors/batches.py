@@ -1,13 +1,14 @@
 """What a reader hands on: a run of records, what their columns are for, and what had to be set aside."""
 
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 Offsets = TypeVar("Offsets", int, NDArray[np.int64])
+StatedRole = Literal["time", "label", "key", "name", "value", "counter", "identifier", "text"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,12 +20,15 @@ class Roles:
         time: A timestamp column, or a floating one of seconds since the epoch.
         label: A column of any type, which is scored against and never learnt from.
         left_out: Why each of the input's other columns is no variable.
+        stated: What the format says of some columns. Counters are variables. Keys and identifiers are text.
+            Records that hold one variable each have a "name" and a "value".
     """
 
     variables: tuple[str, ...]
     time: str | None = None
     label: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    stated: dict[str, StatedRole] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +74,7 @@ class Batch:
 
     The records fill that range in order, around the rejected ones. A stream takes each position of a source
     once, so a position must mean the same at each reading. With `origins`, those count instead.
+    `blemished` has the positions of records that were kept though a variable of theirs held text.
     """
 
     table: pa.Table
@@ -78,6 +83,7 @@ class Batch:
     stop: int
     rejected: list[Rejected] = field(default_factory=list)
     origins: Origins | None = None
+    blemished: list[int] = field(default_factory=list)
 
     def record_positions(self) -> NDArray[np.int64]:
         """Each record's position, rising."""

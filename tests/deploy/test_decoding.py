@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.ingest.messages import MessageDecoder
+from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.packing import table_bytes
-from anabranch_connectors.records.columns import Columns
 
 
 def decode(values, **source):
     """The records, the causes of what was set aside, and the message of each."""
-    batches, messages = MessageDecoder(TopicSource(topic="t", **source), Columns(lenient=True)).decode(values)
+    batches, messages = MessageDecoder(TopicSource(topic="t", **source), Ingest()).decode(values)
     assert [0, *(batch.stop for batch in batches)] == [*(batch.start for batch in batches), len(messages)]
     assert set(messages) == set(range(len(values)))
     records = [

@@ -101,6 +101,34 @@ def test_a_stream_keeps_its_settings(feed, path, service, name):
     assert "group" in feed(path, "--group-size", 100, status=2)
 
 
+def test_a_feed_inherits_all_the_settings_that_a_stream_has_stored(feed, path, client, name):
+    client.configure(name, encoding="cp1252", separator="tab", decimal=",", date_order="dmy", header=True)
+    rows = "".join(f"01/02/2024 10:{minute:02}\t1,{minute:03}\té\n" for minute in range(60))
+    path.write_bytes(f"when\t400\tstate\n{rows}".encode("cp1252"))
+    feed(path)
+    group = client.group(name, 0)
+    assert (group["400"].max(), group["state"][0]) == (pytest.approx(1.059), "é")
+    assert str(client.windows(name).start_time[0]) == "2024-02-01 10:00:00+00:00"
+
+
+def test_files_and_requests_share_a_stream_s_column_roles(feed, path, service, name):
+    def post(record):
+        return service.http.post(f"/streams/{name}/records", json=[record]).json()["variables"]
+
+    path.write_text("a,code\n" + "".join(f"{row},X{row}\n" for row in range(100)))
+    feed(path)
+    assert post({"a": 1, "code": 7}) == ["a"]
+    path.write_text("a,code\n" + "".join(f"{row}.5,{row}\n" for row in range(100)))
+    assert 'Using 1 variable: "a".' in feed(path)
+
+
+def test_a_growing_file_resumes_though_its_last_word_proves_to_be_the_first_of_many(feed, path):
+    path.write_text("a,b\n" + "".join(f"{row},1\n" for row in range(100)) + "100,Bad\n")
+    feed(path)
+    append(path, "101,Bad\n102,1\n")
+    assert "Sent 2 records" in feed(path)
+
+
 @pytest.mark.parametrize(
     ("content", "options", "cause"),
     [

@@ -14,8 +14,7 @@ from pyarrow import parquet
 from anabranch import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from anabranch_connectors.ingest import reader, streams
-from anabranch_connectors.ingest.streams import read_bytes
-from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.ingest.streams import Ingest
 from tests.support.records import Read, plant, read
 
 GOOD_CSV = b"1.5,2,x\n" * 30
@@ -120,7 +119,7 @@ def test_nan_and_infinity_reach_the_engine_which_counts_them_as_gaps(content, sa
 
 
 def test_messages_may_all_be_bad():
-    found = Read(read_bytes(b"{torn\n7\n", Columns(), "jsonl", whole=False))
+    found = Read(Ingest().in_memory(b"{torn\n7\n", "messages", "jsonl", whole=False))
     assert [item.position for item in found.rejected] == [0, 1]
 
 
@@ -156,14 +155,14 @@ def long_text_in_parquet():
 )
 def test_input_past_a_limit_is_refused_with_the_number(make, cause):
     with pytest.raises(InputError, match=cause):
-        read_bytes(make(), Columns())
+        Ingest().body(make())
 
 
 @pytest.mark.parametrize("limit", ["values", "bytes"])
 def test_a_body_may_not_unpack_without_bound(limit, monkeypatch):
     monkeypatch.setattr(streams, f"MAX_BODY_{limit.upper()}", 100)
     with pytest.raises(InputError, match=f"over 100 {limit}"):
-        read_bytes(gzip.compress(GOOD_CSV), Columns())
+        Ingest().body(gzip.compress(GOOD_CSV))
 
 
 @pytest.mark.parametrize(
@@ -198,7 +197,7 @@ def test_damage_never_crashes_the_reader_or_loses_count(data, damage):
         at = int(share * len(data))
         data = data[:at] + inserted + data[at + removed :]
     try:
-        batches = read_bytes(data, Columns())
+        batches = Ingest().body(data)
     except InputError:
         return
     for batch in batches:

@@ -1,8 +1,8 @@
 """Each column gets its role, and keeps it however the input is cut."""
 
 import json
+from itertools import pairwise
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from anabranch import InputError
 from anabranch_connectors.config.reading import ReadOptions
-from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.formats import inputs, kdd99
 from anabranch_connectors.ingest.reader import Reader
-from anabranch_connectors.ingest.streams import read_body, read_bytes, stream_columns
+from anabranch_connectors.ingest.streams import Ingest
 from tests.support.records import Read, assert_is_plant, plant, read
 
 
@@ -138,9 +137,9 @@ def in_bodies(bodies, content_type, **config):
     """As the service reads them: it keeps nothing between two but the stored columns."""
     batches, stored = [], None
     for body in bodies:
-        columns = stream_columns(StreamConfig(**config), stored)
-        batches += read_body(body, content_type, columns)
-        stored = msgspec.json.encode(columns)
+        ingest = Ingest(ReadOptions(**config), stored)
+        batches += ingest.body(body, content_type)
+        stored = ingest.stored()
     return Read(batches)
 
 
@@ -173,6 +172,71 @@ def test_a_very_wide_file_comes_whole_in_few_batches(saved):
     found = read(saved("".join(",".join(map(str, row)) + "\n" for row in values.tolist())))
     np.testing.assert_array_equal(found.frame, values)
     assert len(found.batches) == 1
+
+
+def outcome_of(found):
+    """What a stream gets of each record, with the role that each cell came in."""
+    records = [
+        {name: cell for name, cell in record.items() if cell is not None and cell == cell}
+        for batch in found.batches
+        for record in batch.table.to_pylist()
+    ]
+    return records, [item.cause for item in found.rejected], found.roles.variables
+
+
+def lines_of(cells):
+    return [b'{"a": %d, "b": %s}\n' % (row, json.dumps(cell).encode()) for row, cell in enumerate(cells)]
+
+
+def test_280_records_with_a_mixed_column_are_all_taken_in_one_request_or_singly():
+    lines = lines_of([*range(50), *["OFF"] * 230])
+    together, singly = (outcome_of(in_bodies(bodies, None)) for bodies in ([b"".join(lines)], lines))
+    assert together == singly
+    assert (len(singly[0]), singly[1:]) == (280, ([], ("a",)))
+
+
+@given(
+    st.sampled_from([0, 990]),
+    st.lists(st.tuples(st.sampled_from([1.5, None, "Bad", "A1", "B2"]), st.sampled_from([1, 2, 25, 110]))),
+    st.sets(st.integers(1, 400), max_size=6),
+)
+@settings(max_examples=40)
+def test_where_requests_are_cut_changes_nothing(clean, runs, cuts):
+    lines = lines_of([*[2.5] * clean, *(cell for cell, count in runs for _ in range(count)), 2.5])
+    edges = sorted({0, len(lines), *(min(clean + cut, len(lines)) for cut in cuts)})
+
+    def outcome(edges):
+        ingest = Ingest()
+        bodies = (b"".join(lines[start:stop]) for start, stop in pairwise(edges))
+        return outcome_of(Read([each for body in bodies for each in ingest.in_memory(body, "", whole=False)]))
+
+    assert outcome(edges) == outcome([0, len(lines)])
+
+
+def test_a_column_that_turns_to_text_costs_no_record_and_is_named(saved):
+    found = read(saved("a,firmware\n" + "1,1.2\n" * 2000 + "2,1.2.1\n" * 4000))
+    assert (len(found.positions), found.rejected) == (6000, [])
+    assert found.roles.variables == ("a",)
+    assert found.roles.left_out["firmware"] == 'numbers at first, but now text such as "1.2.1"'
+
+
+def test_a_sensor_that_writes_words_for_a_while_has_gaps_and_comes_back(saved):
+    reader = Reader([saved("a,b\n" + "1,2\n" * 1500 + "1,I/O Timeout\n" * 300 + "1,3\n" * 200)])
+    records, causes, variables = outcome_of(Read(list(reader)))
+    assert ([record["b"] for record in records[1800:]], causes, variables) == ([3] * 200, [], ("a", "b"))
+    assert '"b" holds text such as "I/O Timeout" among its numbers, read as gaps.' in reader.news()
+
+
+def test_roles_that_the_first_format_stored_still_load():
+    stored = (
+        b'{"options":{"label":null,"ignore":[],"time":null,"missing":[],"format":null,"encoding":null,'
+        b'"separator":null,"header":null,"decimal":null,"date_order":null},"known":{"a":{"role":"variable",'
+        b'"reason":"","notation":null,"seen":1000,"numbers":1000,"strays":[],"dressed":false},"code":{"role":'
+        b'"text","reason":"text, shown with the records","notation":null,"seen":1000,"numbers":0,'
+        b'"strays":["x"],"dressed":false}},"header":["a","code"],"separator":",",'
+        b'"decimal":null,"lenient":true}'
+    )
+    assert Ingest(stored=stored).body(b"1,2\n")[0].table.to_pylist() == [{"a": 1, "code": "2"}]
 
 
 def test_a_body_is_read_in_its_charset():
@@ -209,7 +273,7 @@ def test_where_blocks_are_cut_changes_nothing(lines, size, ending):
     data = "\n".join(["a,b,c", *["1,2,x"] * 40, *lines, ""]).replace("\n", ending).encode()
 
     def outcome():
-        found = Read(read_bytes(data, stream_columns(StreamConfig())))
+        found = Read(Ingest().body(data))
         return found.frame, found.positions, [(item.position, item.where) for item in found.rejected]
 
     whole = outcome()

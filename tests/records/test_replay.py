@@ -3,8 +3,7 @@
 import pytest
 
 from anabranch_connectors.client.replay import Pace
-from anabranch_connectors.ingest.streams import read_bytes
-from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.ingest.streams import Ingest
 
 
 class Clock:
@@ -18,7 +17,7 @@ class Clock:
 def replayed(lines, stall_at=None, **pace):
     """When each position of the input was handed over."""
     clock, times = Clock(), {}
-    batches = read_bytes("\n".join(["time,a", *lines, ""]).encode(), Columns())
+    batches = Ingest().body("\n".join(["time,a", *lines, ""]).encode())
     for batch in Pace(**pace, clock=lambda: clock.now, sleep=clock.sleep)(batches):
         assert batch.start == len(times)
         for position in sorted(

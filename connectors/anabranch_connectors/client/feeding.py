@@ -13,7 +13,9 @@ from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, chunks
 from anabranch_connectors.client.fingerprints import Digests, digests_at, fingerprint
 from anabranch_connectors.client.replay import Pace
 from anabranch_connectors.client.transport import Api, stream_path
+from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.ingest.reader import Reader
+from anabranch_connectors.ingest.streams import Ingest
 
 MOST_SHOWN_REJECTED = 5
 
@@ -45,6 +47,19 @@ class Feed:
     skipped: int = 0
     rejected: int = 0
     _last_source: str | None = None
+    _shared: bytes | None = None
+
+    def ingest(self, options: ReadOptions, lenient: bool = False) -> Ingest:
+        """Starts from the roles that the stream's columns have."""
+        if self.api.status(self.stream):
+            self._shared = self.api.request("GET", f"{stream_path(self.stream)}/columns").content
+        return Ingest(options, self._shared, lenient)
+
+    def share(self, ingest: Ingest) -> None:
+        """Tells the stream what has been learnt of its columns, for its other senders."""
+        if (learnt := ingest.stored()) != self._shared:
+            self.api.request("PUT", f"{stream_path(self.stream)}/columns", content=learnt)
+            self._shared = learnt
 
     def send(self, reader: Reader, baseline: bool = False) -> Iterator[Batch]:
         """Yields each batch once the service has it safe."""
@@ -65,6 +80,8 @@ class Feed:
         self._last_source = self._last_source or (None if baseline else resume.source)
         new = self._new(chain(held, batches), resume, digests, live, baseline)
         for batch in new if baseline else self.pace(new):
+            if not baseline:
+                self.share(reader.ingest)
             self._post(batch, resume.source, digests, live, baseline)
             yield batch
 

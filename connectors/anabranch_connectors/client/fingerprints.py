@@ -31,12 +31,16 @@ def _record_hashes(batch: Batch) -> NDArray[np.uint64]:
     for name in filter(None, (*batch.roles.variables, batch.roles.time)):
         values = floats(batch.table.column(name).combine_chunks())
         hashes += _mixed(values.view(np.uint64) ^ _salt(name)) * (values == values)
-    return _mixed(hashes)
+    hashes = _mixed(hashes)
+    # Whether such a record is set aside depends on those after it, which a growing file may not have had.
+    hashes[batch.record_positions().searchsorted(batch.blemished)] = 0
+    return hashes
 
 
 def fingerprint(batch: Batch) -> str:
     """Of the first record alone, so that it stays the same while a file grows."""
-    return f"{_record_hashes(batch)[0]:016x}"
+    hashes = _record_hashes(batch)
+    return f"{hashes[np.argmax(hashes != 0)]:016x}"
 
 
 class Digests:

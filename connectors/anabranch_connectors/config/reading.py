@@ -2,12 +2,14 @@
 
 import codecs
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from anabranch.errors import InputError
+from anabranch_connectors.config.declaring import Setting, column
+from anabranch_connectors.registry import FORMATS, check_format
 
-Format = Literal["csv", "json", "jsonl", "parquet", "arrow", "arff", "kdd99"]
 DateOrder = Literal["dmy", "mdy"]
+SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 MAX_LINE_BYTES = 4 << 20
 MAX_DOCUMENT_BYTES = 64 << 20
@@ -28,34 +30,24 @@ def piece_rows(columns: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """None is needed for an ordinary file.
+    """None is needed for an ordinary file."""
 
-    Attributes:
-        label: A column that is scored against and never learnt from.
-        ignore: Columns to leave out.
-        time: The column of each record's time, where it is not recognised.
-        missing: Further spellings of a gap, such as "-999".
-        format: Found from the content when None. "csv" stands for any table of text.
-        encoding: Of text with no byte-order mark, if it is not UTF-8.
-        separator: Between a table's fields. " " stands for any run of spaces and tabs.
-        header: Whether a table has a line of names.
-        decimal: The decimal mark, for files in which 1,234 could be either.
-        date_order: For files in which 01/02/2024 could be either.
-    """
-
-    label: str | None = None
-    ignore: tuple[str, ...] = ()
-    time: str | None = None
-    missing: tuple[str, ...] = ()
-    format: Format | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_order: DateOrder | None = None
+    label: Annotated[str | None, column("Score against this column, and never learn from it.")] = None
+    ignore: Annotated[tuple[str, ...], column("Leave this column out. Repeat for more.")] = ()
+    time: Annotated[str | None, column("The records' time, where it is not recognised.")] = None
+    missing: Annotated[tuple[str, ...], Setting("Read this as a gap. Repeat for more.", "VALUE")] = ()
+    format: Annotated[str | None, Setting(f"Where the content does not tell: {', '.join(FORMATS)}.")] = None
+    encoding: Annotated[str | None, Setting("Of text that is not UTF-8, such as cp1252.")] = None
+    separator: Annotated[str | None, Setting("Between fields: a character, tab or space.", "MARK")] = None
+    header: Annotated[bool | None, Setting("Whether the table has a line of names.", None)] = None
+    decimal: Annotated[str | None, Setting("The decimal mark, where 1,234 could be either.", "MARK")] = None
+    date_order: Annotated[DateOrder | None, Setting("Where 01/02/2024 could be either.", None)] = None
 
     def __post_init__(self) -> None:
-        choices = {"format": get_args(Format), "decimal": (".", ","), "date_order": get_args(DateOrder)}
+        if self.format is not None:
+            check_format(self.format)
+        object.__setattr__(self, "separator", SEPARATOR_WORDS.get(self.separator or "", self.separator))
+        choices = {"decimal": (".", ","), "date_order": get_args(DateOrder)}
         for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):
                 listed = ", ".join(f'"{choice}"' for choice in allowed)

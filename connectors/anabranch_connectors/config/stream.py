@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass, field, fields
+from typing import Annotated
 
 from anabranch import InputError
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, MAX_GROUP_SIZE, MIN_GROUP_SIZE, StreamSettings
 from anabranch_connectors.config.alerts import AlertSettings
+from anabranch_connectors.config.declaring import Setting
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.config.topics import Output, TopicSource
 
@@ -29,7 +31,9 @@ class StreamConfig(ReadOptions):
     """
 
     description: str = ""
-    group_size: int = DEFAULT_GROUP_SIZE
+    group_size: Annotated[
+        int, Setting("Records in a group: 1,000, or fewer in a short file.", "N", "Method")
+    ] = DEFAULT_GROUP_SIZE
     group_time: float = 60.0
     silent_after: float | None = None
     method: StreamSettings = field(default_factory=StreamSettings)

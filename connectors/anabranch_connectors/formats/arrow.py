@@ -1,9 +1,7 @@
-"""Sources whose columns have types already: Parquet and Arrow."""
+"""Arrow's streams and files (Feather), and pieces of any table whose columns have types already."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -12,48 +10,32 @@ import pyarrow.compute as pc
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS, piece_rows
 from anabranch_connectors.formats import inputs
+from anabranch_connectors.formats.contract import Content, Format
 from anabranch_connectors.records.pieces import Piece, unique_names
 
+FILE_MARK, STREAM_MARK = b"ARROW1\0", b"\xff\xff\xff\xff"
 PIECE_TEXT_BYTES = 32 << 20
 LZ4_MARK, ZSTANDARD_MARK = 0x184D2204, 0xFD2FB528
 
 
 @contextmanager
-def _refusing_damage(kind: str) -> Iterator[None]:
+def refusing_damage(kind: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"it is not a whole {kind} file ({error}).") from None
 
 
-def parquet_pieces(file: IO[bytes]) -> Iterator[Piece]:
-    from pyarrow import parquet
-
-    with _refusing_damage("Parquet"):
-        metadata = parquet.read_metadata(file)
-        unpacked = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
-        inputs.check_expansion(unpacked, file.seek(0, os.SEEK_END))
-        # Read as dictionaries, repeated strings take no room until `_pieces` has seen how long they are.
-        strings = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
-        table = parquet.ParquetFile(
-            file, metadata=metadata, read_dictionary=strings, buffer_size=1 << 16, pre_buffer=False
-        )
-        yield from _pieces(table.iter_batches(piece_rows(metadata.num_columns), use_threads=False))
-
-
-def arrow_file_pieces(file: IO[bytes]) -> Iterator[Piece]:
-    """Arrow's file format, or Feather, which has an index at its end."""
-    file.seek(0)
-    for _ in _checked(inputs.file_chunks(file)):
-        pass
-    with _refusing_damage("Arrow"):
+def _read(content: Content) -> Iterator[Piece]:
+    with refusing_damage("Arrow"):
+        if not content.head.startswith(FILE_MARK):
+            yield from typed_pieces(pa.ipc.open_stream(inputs.as_file(_checked(content.chunks))))
+            return
+        file = content.seekable()
+        for _ in _checked(inputs.file_chunks(file)):
+            pass
         batches = pa.ipc.open_file(file)
-        yield from _pieces(map(batches.get_batch, range(batches.num_record_batches)))
-
-
-def arrow_stream_pieces(chunks: Iterable[bytes]) -> Iterator[Piece]:
-    with _refusing_damage("Arrow"):
-        yield from _pieces(pa.ipc.open_stream(inputs.as_file(_checked(chunks))))
+        yield from typed_pieces(map(batches.get_batch, range(batches.num_record_batches)))
 
 
 def _checked(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -73,7 +55,7 @@ def _checked(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
-def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[Piece]:
+def typed_pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[Piece]:
     first = 1
     for batch in batches:
         batch.validate(full=True)
@@ -99,3 +81,11 @@ def _longest_texts(table: pa.Table) -> int:
         if pa.types.is_dictionary(column.type) and column.type.value_type in kinds
         for chunk in column.chunks
     )
+
+
+ARROW = Format(
+    read=_read,
+    recognises=lambda content: content.head.startswith((FILE_MARK, STREAM_MARK)),
+    media_types=("application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"),
+    is_text=False,
+)

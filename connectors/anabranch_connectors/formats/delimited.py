@@ -1,6 +1,8 @@
-"""Tables of text: CSV, TSV, columns aligned with spaces, and ARFF. Arrow parses them, block by block."""
+"""Tables of text: CSV, TSV and columns aligned with spaces. Arrow parses them, block by block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,6 +12,7 @@ from pyarrow import csv
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_LINE_BYTES, piece_rows
+from anabranch_connectors.formats.contract import Content, Format, filled_lines
 from anabranch_connectors.formats.inputs import ByteBlock, at_most, joined
 from anabranch_connectors.formats.rows import (
     MOST_LINES_A_RECORD,
@@ -19,19 +22,22 @@ from anabranch_connectors.formats.rows import (
     single_spaced,
     split_rows,
 )
-from anabranch_connectors.formats.table_layout import SAMPLE_LINES, arff_layout, table_layout
+from anabranch_connectors.formats.table_layout import SAMPLE_LINES, table_layout
 from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import NOT_UTF8, Flaw, Piece
 
+FindLayout = Callable[[list[str], bool], TableLayout | None]
+"""Gets a table's first lines, and whether they are all that it will get. None asks for more."""
 
-def table_pieces(
-    blocks: Iterator[ByteBlock], columns: Columns, notices: list[str], arff: bool
-) -> Iterator[Piece]:
-    layout, head = _start(blocks, columns, arff)
+
+def table_pieces(content: Content, find: FindLayout, head_lines: int = SAMPLE_LINES) -> Iterator[Piece]:
+    """For any format whose records are lines of separated fields."""
+    blocks, columns = content.blocks(), content.columns
+    layout, head = _start(blocks, find, head_lines)
     if layout is None:
         return
-    notices += layout.notices
+    content.notices += layout.notices
     columns.begin_table(layout.names, layout.separator)
     unclosed = None
     for whole in chain([head], blocks):
@@ -45,12 +51,12 @@ def table_pieces(
             piece, unclosed = _by_arrow(block, layout, columns), None
             if piece is None:
                 piece, unclosed = _by_rows(block, layout, more_may_come=True)
-            yield piece
+            yield replace(piece, roles=layout.roles)
     if unclosed:
         yield _by_rows(unclosed, layout, more_may_come=False)[0]
 
 
-def _start(blocks: Iterator[ByteBlock], columns: Columns, arff: bool) -> tuple[TableLayout | None, ByteBlock]:
+def _start(blocks: Iterator[ByteBlock], find: FindLayout, most: int) -> tuple[TableLayout | None, ByteBlock]:
     """Reads just far enough to know the layout, and returns the lines below the header."""
     head, layout = ByteBlock(b"", 1, 0), None
     for block in chain(blocks, [None]):
@@ -59,16 +65,14 @@ def _start(blocks: Iterator[ByteBlock], columns: Columns, arff: bool) -> tuple[T
         if not head.data.strip():
             head = ByteBlock(b"", head.first + head.lines, 0)
             continue
-        lines = head.data.split(b"\n", -1 if arff else SAMPLE_LINES)[:-1]
+        lines = head.data.split(b"\n", most)[:-1]
         text = [line.decode(errors="surrogateescape") for line in lines]
-        complete = block is None or head.lines >= SAMPLE_LINES or len(head.data) > MAX_LINE_BYTES
-        layout = arff_layout(text) if arff else table_layout(text, columns, complete)
+        complete = block is None or head.lines >= most or len(head.data) > MAX_LINE_BYTES
+        layout = find(text, complete)
         if layout and layout.names:
             skipped = sum(len(line) + 1 for line in lines[: layout.skip])
             return layout, ByteBlock(head.data[skipped:], head.first + layout.skip, head.lines - layout.skip)
-        if arff and (layout or block is None or len(head.data) > MAX_LINE_BYTES):
-            raise InputError("it has no @attribute lines followed by @data, which ARFF needs.")
-        if complete and not arff:
+        if complete:
             size = sum(len(line) + 1 for line in lines)
             raise InputError(f"its first {len(lines)} lines ({size:,} bytes) hold no table.")
     return None, head
@@ -182,3 +186,10 @@ def _misfit(line: int, fields: int, text: str, layout: TableLayout) -> Flaw:
     return Flaw(
         line, f"it has {fields:,} field{'s' * (fields != 1)}, but the table has {len(layout.names):,}.", text
     )
+
+
+CSV = Format(
+    read=lambda content: table_pieces(content, partial(table_layout, columns=content.columns)),
+    media_types=("text/csv", "application/csv", "text/tab-separated-values"),
+    split=filled_lines,
+)

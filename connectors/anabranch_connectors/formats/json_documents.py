@@ -11,12 +11,38 @@ import msgspec
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_DOCUMENT_BYTES
-from anabranch_connectors.formats.json_records import TOO_DEEP
-from anabranch_connectors.records.pieces import NOT_UTF8
+from anabranch_connectors.formats.contract import Content, Format
+from anabranch_connectors.formats.json_lines import JSON_LINES
+from anabranch_connectors.formats.json_records import TOO_DEEP, JsonRecords
+from anabranch_connectors.records.pieces import NOT_UTF8, Piece
 
 WRAPPERS = ("data", "records", "rows", "items", "results", "values")
 ITEM_START = re.compile(r'\{\s*"[^"]*"|\[')
 BETWEEN_VALUES = re.compile(r"[\s,]*")
+_JSON = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[{\[\]])')
+_JSON_LINE = re.compile(rb'^(?:\{ *+"[^\r\n]*\}|\[ *+["\d-][^\r\n]*\]),?[ \t]*+[\r\n]', re.M)
+_NESTED = re.compile(rb'":\s*+[\[{]')
+_LONGEST_LIVE_RECORD = 1 << 12
+
+
+def _read(content: Content) -> Iterable[Piece]:
+    if _layout(content) == "lines":
+        return JSON_LINES.read(content)
+    return JsonRecords(content.columns).from_values(document_records(content.chunks))
+
+
+def _layout(content: Content) -> str | None:
+    """JSON Lines has a whole value on one of its first lines; the very first may be torn."""
+    head, is_live = content.head.lstrip()[: 1 << 20], content.file is None
+    is_json = _JSON.match(head) is not None
+    line = _JSON_LINE.search(head, 0, max(1 << 16, head.find(b"\n") + 1))
+    if line is None or (is_json and head.startswith(b"[")):
+        return "document" if is_json else None
+    alone = line.start() == 0 and not head[line.end() :].strip()
+    may_wrap_records = (
+        alone and _NESTED.search(line[0]) and not (is_live and line.end() < _LONGEST_LIVE_RECORD)
+    )
+    return "document" if may_wrap_records else "lines"
 
 
 def document_records(chunks: Iterable[bytes]) -> Iterator[tuple[int, Any]]:
@@ -114,3 +140,13 @@ def _unwrapped(document: Any) -> Iterable[Any]:
         if all(key[:1].isdecimal() for key in columns[0]):
             return ({name: column.get(row) for name, column in document.items()} for row in columns[0])
     return [document]
+
+
+JSON = Format(
+    read=_read,
+    recognises=lambda content: content.hint not in ("jsonl", "csv") and _layout(content),
+    media_types=("application/json",),
+    suffixes=(".json", ".jsonl", ".ndjson"),
+    split=JSON_LINES.split,
+    messages=JSON_LINES.messages,
+)

@@ -1,5 +1,14 @@
 """The KDD Cup 1999 network data: a table with no header, whose names and label are known."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from anabranch_connectors.formats.contract import Content, Format, filled_lines
+from anabranch_connectors.formats.delimited import table_pieces
+from anabranch_connectors.formats.table_layout import table_layout
+from anabranch_connectors.records.pieces import Piece
+
 NAMES = (
     "duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes", "land", "wrong_fragment",
     "urgent", "hot", "num_failed_logins", "logged_in", "num_compromised", "root_shell", "su_attempted",
@@ -10,3 +19,11 @@ NAMES = (
     "dst_host_srv_diff_host_rate", "dst_host_serror_rate", "dst_host_srv_serror_rate", "dst_host_rerror_rate",
     "dst_host_srv_rerror_rate", "label",
 )  # fmt: skip
+
+
+def _read(content: Content) -> Iterator[Piece]:
+    for piece in table_pieces(content, partial(table_layout, columns=content.columns, usual_names=NAMES)):
+        yield replace(piece, roles={"label": "label"})
+
+
+KDD99 = Format(read=_read, variant_of="csv", split=filled_lines)

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from anabranch_connectors.batches import StatedRole
 from anabranch_connectors.config.reading import MAX_LINE_BYTES
 
 SPACES = " "
 MOST_LINES_A_RECORD = 100
 
-csv.field_size_limit(MAX_LINE_BYTES)
-
 
 @dataclass(frozen=True, slots=True)
 class TableLayout:
-    """`skip` is the number of lines before the first record."""
+    """`skip` is the number of lines before the first record, and `roles` has those that the file states."""
 
     names: list[str]
     separator: str = ","
@@ -25,6 +24,7 @@ class TableLayout:
     escape: str | None = None
     comment: str = "#"
     notices: list[str] = field(default_factory=list)
+    roles: dict[str, StatedRole] = field(default_factory=dict)
 
 
 class Row(NamedTuple):
@@ -53,6 +53,8 @@ def split_rows(lines: Sequence[str], layout: TableLayout) -> Iterator[Row]:
             return Row(start, start + 1, None)
         return Row(start, start + rows.line_num, found)
 
+    if max(map(len, lines), default=0) > csv.field_size_limit():
+        csv.field_size_limit(MAX_LINE_BYTES)  # Python's reader has no limit but the whole process's
     start = 0
     while start < len(lines):
         row = cells(start, MOST_LINES_A_RECORD, strict=True)

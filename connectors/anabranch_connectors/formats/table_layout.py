@@ -7,11 +7,11 @@ the separator is left to a sniffer, CleverCSV's.
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS
-from anabranch_connectors.formats import kdd99
 from anabranch_connectors.formats.rows import SPACES, TableLayout, is_undecodable, single_spaced, split_rows
 from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
@@ -23,7 +23,6 @@ FEWEST_RECORDS, SAMPLE_RECORDS, SAMPLE_CELLS = 8, 100, 2_000
 SNIFF_LINES, SNIFF_CHARACTERS = 7, 3_000
 MOST_NOTICES = 3
 JOINED_DATE = re.compile(r"\d{4}-\d\d-\d\dT")
-ARFF_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|([^\s{]+))""", re.I)
 
 
 @dataclass(slots=True)
@@ -43,29 +42,17 @@ class _Row:
         return sum(self.kinds[column] is False for column in columns if column < len(self))
 
 
-def arff_layout(lines: list[str]) -> TableLayout | None:
-    """None until the lines reach the data."""
-    end = next((index for index, line in enumerate(lines) if line.strip().lower().startswith("@data")), None)
-    if end is None:
-        return None
-    if any(line.lstrip().startswith("{") for line in lines[end : end + 10]):
-        raise InputError("it is sparse ARFF. Save it as dense ARFF or as CSV.")
-    found = filter(None, map(ARFF_ATTRIBUTE.match, lines[:end]))
-    names = unique_names([attribute[1] or attribute[2] or attribute[3] or "" for attribute in found])
-    quote = '"' if any('"' in line and "'" not in line for line in lines[end : end + 20]) else "'"
-    return TableLayout(names, skip=end + 1, quote=quote, escape="\\", comment="%")
-
-
-def table_layout(lines: list[str], columns: Columns, complete: bool) -> TableLayout | None:
-    """None while more lines may come and these hold no record yet."""
+def table_layout(
+    lines: list[str], complete: bool, columns: Columns, usual_names: Sequence[str] = ()
+) -> TableLayout | None:
+    """None while more lines may come and these hold no record yet. `usual_names` stand in for a header."""
     options = columns.options
     _refuse_other_than_text(lines)
     # A stream's later requests start as its first did, and need only a glance.
     is_familiar = (
         bool(columns.separator) and lines[0].count(columns.separator or "") == len(columns.header) - 1 > 0
     )
-    separator = "," if options.format == "kdd99" else options.separator
-    separator = separator or (is_familiar and columns.separator) or _separator(lines)
+    separator = options.separator or (is_familiar and columns.separator) or _separator(lines)
     rows = _sample(lines, separator, options.missing, FEWEST_RECORDS if is_familiar else SAMPLE_RECORDS)
     records = _usual_records(rows)
     if not rows or not (records or complete):
@@ -78,8 +65,8 @@ def table_layout(lines: list[str], columns: Columns, complete: bool) -> TableLay
         header = None  # a title
     if header is None:
         names = [str(index) for index in range(len((records or rows)[0]))]
-        if options.format == "kdd99":
-            names = list(kdd99.NAMES)
+        if usual_names:
+            names = list(usual_names)
         elif columns.header and (len(columns.header) == len(names) or len(rows) < 3):
             names = columns.header
     elif is_undecodable(lines[header.start]):

@@ -1,6 +1,5 @@
 """Turns a topic's messages into batches. The parsing itself is that of files and request bodies."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,23 +13,18 @@ from numpy.typing import NDArray
 
 from anabranch import InputError
 from anabranch_connectors.batches import PLACES_PER_MESSAGE, Batch, Rejected, Roles
-from anabranch_connectors.config.reading import Format
 from anabranch_connectors.config.topics import TopicSource
-from anabranch_connectors.formats.json_records import JsonRecords
-from anabranch_connectors.ingest.streams import read_bytes
-from anabranch_connectors.records.cells import to_batch
+from anabranch_connectors.formats.choosing import formats
+from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS
 
 _NAME = "the message"
-_EXCERPT = 500
 _SHAPE_BATCHES = 100
 """The keys are learnt afresh so often, or one stray message's would slow all later ones."""
-_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 _TOMBSTONE = "it is a tombstone: a message with no value."
 _NO_RECORD = "it holds no record."
 _TOO_MANY = f"it holds more than the limit of {PLACES_PER_MESSAGE:,} records in one message."
-_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class Decoded(NamedTuple):
@@ -49,69 +43,69 @@ class Unreadable(NamedTuple):
 
 
 class MessageDecoder:
-    """Never raises for a bad message: it is set aside. `columns` holds what the good ones have taught."""
+    """Never raises for a bad message: it is set aside, and teaches `ingest` nothing."""
 
-    def __init__(self, source: TopicSource, columns: Columns) -> None:
-        self.format = source.format
-        self._options = options = columns.options
+    def __init__(self, source: TopicSource, ingest: Ingest) -> None:
+        self._source, self.ingest, self._decoded = source, ingest, 0
+        known, options, columns = formats(), ingest.options, ingest.columns
         # The stream's own format and header describe its files and request bodies.
-        named_by_format = self.format == "csv" and options.format == "kdd99"
-        columns = replace(
-            columns, options=replace(options, format="kdd99" if named_by_format else None, header=False)
-        )
-        if self.format == "csv":
+        name: str = source.format
+        if options.format and known[options.format].variant_of == name:
+            name = options.format
+        self._format = known[name]
+        lines_format = "jsonl" if name == "json" else name
+        columns.options = replace(options, format=lines_format, header=False)
+        if "csv" in (name, self._format.variant_of):
             columns.header = source.columns or columns.header
             columns.separator = options.separator or columns.separator or ","
-        self.columns, self._json = columns, JsonRecords(columns)
-        self._decoded = 0
+        self._start_afresh()
 
-    def learnt(self) -> bytes:
-        """The columns, as the stream stores them."""
-        return msgspec.json.encode(replace(self.columns, options=self._options))
+    def _start_afresh(self) -> None:
+        make = self._format.messages
+        self._read_messages = make(self.ingest.columns, self._source) if make else lambda values: None
 
     def decode(self, values: Sequence[bytes | None]) -> Decoded:
-        if self.format == "arrow":
-            parts = [self._arrow(value) for value in values]
-            counts = [batches[-1].stop for batches in parts]
-            return Decoded(_joined(_chained(parts)), np.repeat(np.arange(len(values)), counts))
         self._decoded += 1
         if self._decoded % _SHAPE_BATCHES == 0:
-            self._json = JsonRecords(self.columns)
-        if self.format == "json" and (batch := self._objects(values)):
-            return Decoded([batch], np.arange(len(values)))
-        split = [self._lines(value) for value in values]
-        lines = list(chain.from_iterable(split))
-        counts = list(map(len, split))
-        if self.format == "json" and len(lines) > len(values) and (batch := self._objects(lines)):
-            return Decoded([batch], np.repeat(np.arange(len(values)), counts))
-        return Decoded(_joined(self._parse_around(lines)), np.repeat(np.arange(len(values)), counts))
+            self._start_afresh()
+        if batches := self._one_each(values):
+            return Decoded(batches, np.arange(len(values)))
+        if self._format.split is None:
+            parts = [self._alone(value) for value in values]
+            counts, batches = [part[-1].stop for part in parts], _chained(parts)
+        else:
+            split = [self._lines(value) for value in values]
+            counts, lines = list(map(len, split)), list(chain.from_iterable(split))
+            batches = (len(lines) > len(values) and self._one_each(lines)) or self._parse_around(lines)
+        return Decoded(_joined(batches), np.repeat(np.arange(len(values)), counts))
 
-    def _objects(self, values: Sequence[object]) -> Batch | None:
-        """The usual case, with no loop in Python: each value is one object."""
+    def _one_each(self, values: Sequence[object]) -> list[Batch]:
+        """The usual case, with no loop in Python: each value is one record."""
         with suppress(InputError), self._undone_on_error():
-            if piece := self._json.from_messages(values):
-                return to_batch(piece, self.columns, 0, _NAME)
-        return None
+            if piece := self._read_messages(values):
+                return list(self.ingest.batches([piece], _NAME, whole=False))
+        return []
 
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:
-        before = msgspec.msgpack.encode(self.columns)
+        before = msgspec.msgpack.encode(self.ingest.columns)
         try:
             yield
         except InputError:
-            self.columns = msgspec.msgpack.decode(before, type=Columns)
-            self._json = JsonRecords(self.columns)
+            self.ingest.columns = msgspec.msgpack.decode(before, type=Columns)
+            self._start_afresh()
             raise
 
     def _lines(self, value: bytes | None) -> Sequence[bytes | Unreadable]:
         """One line for each record of the message."""
+        assert self._format.split
         if value is None:
             return [Unreadable(_TOMBSTONE)]
-        value = value.removeprefix(b"\xef\xbb\xbf").strip(b" \r\n" if self.format == "csv" else None)
-        if not value:
-            return [Unreadable("it is empty.")]
-        lines: Sequence[bytes | Unreadable]
-        lines = _json_lines(value) if self.format == "json" else _filled_lines(value)
+        value = value.removeprefix(b"\xef\xbb\xbf").strip(b" \r\n")
+        try:
+            lines = self._format.split(value) if value else [Unreadable("it is empty.")]
+        except InputError as error:
+            return [Unreadable(str(error), value)]
         if len(lines) > PLACES_PER_MESSAGE:
             return [Unreadable(_TOO_MANY)]
         return lines or [Unreadable(_NO_RECORD, value)]
@@ -139,73 +133,31 @@ class MessageDecoder:
         """Each line takes one position. Halving finds a line that spoils its block, or takes none."""
         try:
             with self._undone_on_error():
-                batches = self._read(b"\n".join([*lines, b""]), "jsonl" if self.format == "json" else "csv")
+                batches = self.ingest.in_memory(b"\n".join([*lines, b""]), _NAME, whole=False)
                 if batches[-1].stop != len(lines):
                     raise InputError(_NO_RECORD)
                 return batches
         except InputError as error:
             if len(lines) == 1:
-                return [_empty(1, [_rejected(0, _because(error, lines[0]))])]
+                return [_empty(1, [_rejected(0, Unreadable(str(error), lines[0]))])]
         half = len(lines) // 2
         return _chained([self._parse(lines[:half]), self._parse(lines[half:])])
 
-    def _arrow(self, value: bytes | None) -> list[Batch]:
-        flaw = Unreadable(_TOMBSTONE)
-        if value is not None:
-            try:
-                with self._undone_on_error():
-                    batches = self._read(value, "arrow")
-                    if batches[-1].stop > PLACES_PER_MESSAGE:
-                        raise InputError(_TOO_MANY)
-                    return batches
-            except InputError as error:
-                flaw = _because(error, value)
-        return [_empty(1, [_rejected(0, flaw)])]
-
-    def _read(self, data: bytes, format: Format) -> list[Batch]:
-        if not (batches := read_bytes(data, self.columns, format, _NAME, whole=False)):
-            raise InputError(_NO_RECORD)
-        return batches
-
-
-def _json_lines(value: bytes) -> Sequence[bytes | Unreadable]:
-    """An object, an array of records, an array of numbers that is one record, or JSON Lines."""
-    if not value.startswith((b"{", b"[")):
-        framed = value.startswith(b"\0")
-        hint = " It starts as a schema registry's messages do, which cannot be read." if framed else ""
-        return [Unreadable(f"it is not a JSON object or array.{hint}", value)]
-    try:
-        if value.startswith(b"{"):
-            records = [bytes(_value(value))] if b"\n" in value or b"\r" in value else [value]
-        else:
-            records = [bytes(item) for item in _items(value)]
-    except (msgspec.DecodeError, RecursionError):
-        records = _lenient_records(value)
-    if records and not any(record.startswith((b"{", b"[")) for record in records):
-        records = [value]
-    return [record.translate(_ONE_LINE) for record in records]
-
-
-def _lenient_records(value: bytes) -> list[bytes]:
-    """For NaN, which Python writes and msgspec refuses, and for several records on lines of their own."""
-    try:
-        parsed = json.loads(value)
-        return [json.dumps(each).encode() for each in (parsed if isinstance(parsed, list) else [parsed])]
-    except (ValueError, RecursionError):
-        lines = _filled_lines(value)
-        return lines if all(line.lstrip().startswith(b"{") for line in lines) else [value]
-
-
-def _filled_lines(value: bytes) -> list[bytes]:
-    return [line for line in value.splitlines() if line.strip()]
-
-
-def _because(error: InputError, data: bytes) -> Unreadable:
-    return Unreadable(str(error).removeprefix(f"{_NAME}: "), data)
+    def _alone(self, value: bytes | None) -> list[Batch]:
+        try:
+            if value is None:
+                raise InputError(_TOMBSTONE)
+            with self._undone_on_error():
+                batches = self.ingest.in_memory(value, _NAME, whole=False)
+                if batches[-1].stop > PLACES_PER_MESSAGE:
+                    raise InputError(_TOO_MANY)
+                return batches
+        except InputError as error:
+            return [_empty(1, [_rejected(0, Unreadable(str(error), value or b""))])]
 
 
 def _rejected(position: int, flaw: Unreadable) -> Rejected:
-    return Rejected(position, flaw.cause, flaw.data[:_EXCERPT].decode(errors="replace"))
+    return Rejected(position, flaw.cause, flaw.data[:EXCERPT_CHARACTERS].decode(errors="replace"))
 
 
 def _empty(count: int, rejected: list[Rejected]) -> Batch:

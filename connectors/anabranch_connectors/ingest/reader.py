@@ -1,31 +1,22 @@
-"""Reads files, pipes and River datasets as batches, in flat memory."""
+"""Reads named sources as batches, in flat memory."""
 
 import copy
-import os
-import stat
-import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from anabranch.errors import InputError
-from anabranch_connectors.batches import Batch, Rejected
+from anabranch_connectors.batches import Batch
 from anabranch_connectors.config.reading import ReadOptions
-from anabranch_connectors.formats import choosing, inputs
-from anabranch_connectors.formats.json_records import JsonRecords
-from anabranch_connectors.records.cells import to_batch
-from anabranch_connectors.records.columns import Columns, listed
-from anabranch_connectors.records.pieces import Piece, quoted
-from anabranch_connectors.sources import river_datasets
-from anabranch_connectors.sources.following import growing_chunks
+from anabranch_connectors.ingest.streams import Ingest, naming
+from anabranch_connectors.records.columns import listed
+from anabranch_connectors.registry import SOURCES
+from anabranch_connectors.sources.contract import Source
+from anabranch_connectors.sources.files import File
 
-STDIN = "-"
 LOOK_AHEAD_RECORDS = 15_000
 LOOK_AHEAD_BYTES = 64 << 20
-HOPELESS_AFTER = 10_000
-"""Input that starts with this many bad records and no good one is refused without reading on."""
 
 
 class Reader:
@@ -44,20 +35,20 @@ class Reader:
     def __init__(
         self,
         sources: Sequence[str | Path],
-        options: ReadOptions | Columns | None = None,
+        options: ReadOptions | Ingest | None = None,
         follow: bool = False,
         may_be_empty: bool = False,
     ) -> None:
         self.sources = [str(source) for source in sources]
-        self.columns = options if isinstance(options, Columns) else Columns(options or ReadOptions())
-        self._first_columns = copy.deepcopy(self.columns)
+        self.ingest = options if isinstance(options, Ingest) else Ingest(options, lenient=False)
+        self.columns, self._first_ingest = self.ingest.columns, copy.deepcopy(self.ingest)
         self.notices: list[str] = []
         self.records = self.rejected = 0
         self._follow, self._may_be_empty = follow, may_be_empty or follow
         self._told: set[str] = set()
-        self._sizes = [_size(source) for source in self.sources]
-        self._done_bytes = 0
-        self._position: Callable[[], float] = lambda: 0
+        self._opened = [
+            _source(name, follow and number == len(sources)) for number, name in enumerate(self.sources, 1)
+        ]
         self._ahead: deque[Batch] = deque()
         self._batches = self._read()
 
@@ -69,7 +60,7 @@ class Reader:
     @property
     def is_pipe(self) -> bool:
         """Whether some of the input cannot be read a second time."""
-        return STDIN in self.sources or None in self._sizes
+        return any(source.size is None for source in self._opened)
 
     @property
     def is_live(self) -> bool:
@@ -81,11 +72,12 @@ class Reader:
         """The share of the input that has been read, where its size is known."""
         if self.is_live:
             return None
-        return min(1.0, (self._done_bytes + self._position()) / (sum(filter(None, self._sizes)) or 1))
+        size = sum(source.size or 0 for source in self._opened)
+        return min(1.0, sum(source.done for source in self._opened) / (size or 1))
 
     def reopened(self) -> "Reader":
         """The same files from their start, as far as they go now."""
-        return Reader(self.sources, copy.deepcopy(self._first_columns))
+        return Reader(self.sources, copy.deepcopy(self._first_ingest))
 
     def news(self) -> list[str]:
         """The notices, and the lines on the columns, that an earlier call has not returned."""
@@ -105,47 +97,23 @@ class Reader:
         return self.records
 
     def _read(self) -> Iterator[Batch]:
-        for index, source in enumerate(self.sources):
-            name = "standard input" if source == STDIN else source.encode(errors="replace").decode()
-            follow = self._follow and index == len(self.sources) - 1
+        for source in self._opened:
+            is_followed = self._follow and source is self._opened[-1]
             before = self.records + self.rejected
-            with naming(name):
-                pieces = (
-                    self._river_pieces(source)
-                    if source.startswith(river_datasets.PREFIX)
-                    else self._file_pieces(source, follow)
-                )
-                for batch in batches_of(pieces, self.columns, Path(name).name, before, whole=not follow):
+            with naming(source.name):
+                pieces = source.pieces(self.columns, self.notices)
+                name = Path(source.name).name
+                for batch in self.ingest.batches(pieces, name, before, whole=not is_followed, ahead=True):
                     self.records += len(batch.table)
                     self.rejected += len(batch.rejected)
                     yield batch
-                if self.records + self.rejected == before and not follow:
+                if self.records + self.rejected == before and not is_followed:
                     if len(self.sources) == 1 and not self._may_be_empty:
                         raise InputError("it holds no records.")
-                    self.notices.append(f"{name} holds no records.")
-            self._done_bytes, self._position = self._done_bytes + (self._sizes[index] or 0), lambda: 0
+                    self.notices.append(f"{source.name} holds no records.")
+            source.done = source.size or 0
         if not self.records and not self._may_be_empty:
             raise InputError(f"None of the {len(self.sources)} files holds a record.")
-
-    def _file_pieces(self, source: str, follow: bool) -> Iterator[Piece]:
-        with nullcontext(sys.stdin.buffer) if source == STDIN else Path(source).open("rb") as file:
-            if not file.seekable():
-                chunks = inputs.pipe_chunks(file)
-            else:
-                chunks = growing_chunks(Path(source), file) if follow else inputs.file_chunks(file)
-                self._position = lambda: 0 if file.closed else file.tell()
-            whole = file if file.seekable() and not follow else None
-            yield from choosing.pieces_of(
-                chunks, whole, self.columns, self.notices, choosing.by_suffix(source)
-            )
-
-    def _river_pieces(self, source: str) -> Iterator[Piece]:
-        count, label, records = river_datasets.river_source(source, self.columns.options.label)
-        self.columns.options = replace(self.columns.options, label=label)
-        for piece in JsonRecords(self.columns).from_values(records):
-            share = piece.lines.max(initial=0) / count
-            self._position = lambda share=share: share  # type: ignore[misc]
-            yield piece
 
 
 def read_baseline(
@@ -155,7 +123,7 @@ def read_baseline(
 
     Given the `stream`'s reader, refuses a baseline that is plainly of something else.
     """
-    baseline = Reader(sources, Columns(options, lenient=True))
+    baseline = Reader(sources, Ingest(options))
     baseline.count_ahead()
     if stream is not None and not stream.is_live:
         stream.count_ahead()
@@ -170,55 +138,8 @@ def read_baseline(
     return baseline
 
 
-def _size(source: str) -> int | None:
-    """Refuses a missing file before any is read. None stands for a pipe."""
-    if source.startswith(river_datasets.PREFIX):
-        return 1
-    with naming(source):
-        status = os.fstat(sys.stdin.fileno()) if source == STDIN else Path(source).stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise InputError(f"it is a folder. Name the files in it, as in {Path(source) / '*.csv'}.")
-        return status.st_size if stat.S_ISREG(status.st_mode) else None
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: it cannot be read ({error.strerror or error}).") from None
-
-
-def batches_of(
-    pieces: Iterable[Piece], columns: Columns, name: str, start: int, whole: bool
-) -> Iterator[Batch]:
-    """With `whole`, holds back batches of bad records until a good one shows that the input can be read."""
-    held: list[Batch] | None = [] if whole else None
-    for piece in pieces:
-        batch = to_batch(piece, columns, start, name)
-        if len(batch.table):
-            columns.require_asked()
-        if batch.stop == start:
-            continue
-        start = batch.stop
-        if held is not None and not len(batch.table):
-            held.append(batch)
-            if start - held[0].start >= HOPELESS_AFTER:
-                break
-            continue
-        yield from held or ()
-        held = None
-        yield batch
-    if held:
-        raise _unreadable(held[0].rejected[0], columns)
-
-
-def _unreadable(first: Rejected, columns: Columns) -> InputError:
-    if (texts := columns.named("text")) and not columns.variables:
-        example = "".join(f", which holds {quoted(stray)}" for stray in columns.known[texts[0]].strays[:1])
-        return InputError(f"no column holds numbers. The first of {listed(texts)} is text{example}.")
-    if columns.known and not columns.variables and "no number" in first.cause:
-        return InputError(f"no column is left to learn from. {' '.join(columns.notice().splitlines()[1:])}")
-    return InputError(f"no record could be read. At {first.where.rpartition(', ')[2]}, {first.cause}")
+def _source(name: str, follow: bool) -> Source:
+    """Refuses a missing file before any is read."""
+    with naming(name):
+        kind = next((SOURCES[start] for start in SOURCES if name.startswith(start)), None)
+        return resolve_name(kind)(name) if kind else File(name, follow)

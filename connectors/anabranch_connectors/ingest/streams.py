@@ -1,60 +1,119 @@
-"""Reads a request's body or a topic's messages, with what the stream has learnt of its columns."""
+"""One stream's way in. Files, request bodies and a topic's messages all get their columns' roles here."""
 
 import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from email.message import Message
 
 import msgspec
 
 from anabranch.errors import InputError
-from anabranch_connectors.batches import Batch
-from anabranch_connectors.config.reading import MAX_BODY_BYTES, MAX_BODY_VALUES, Format
-from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.batches import Batch, Rejected
+from anabranch_connectors.config.reading import MAX_BODY_BYTES, MAX_BODY_VALUES, ReadOptions
 from anabranch_connectors.formats import choosing, inputs
-from anabranch_connectors.ingest.reader import batches_of, naming
 from anabranch_connectors.records import numbers
-from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.records.cells import to_batches
+from anabranch_connectors.records.columns import Columns, listed
+from anabranch_connectors.records.pieces import Piece, quoted
+
+HOPELESS_AFTER = 10_000
+"""Input that starts with this many bad records and no good one is refused without reading on."""
 
 
-def read_bytes(
-    data: bytes, columns: Columns, format: Format | None = None, name: str = "the body", whole: bool = True
-) -> list[Batch]:
-    """Reads a request's body, or messages joined by line feeds. Its records are numbered from 0.
+class Ingest:
+    """Turns a stream's input into batches, and learns its columns as it goes.
 
     Args:
-        columns: The stream's own, which this updates. Throw it away if `InputError` is raised.
-        format: Found from the content when None.
-        whole: Refuses input that holds no good record. False only sets its records aside.
+        stored: What `stored()` gave after the stream's last input. It is dropped if the options have changed.
+        lenient: Lets the options name columns that have not come, as a stream's first records may lack some.
+
+    Example:
+        >>> first = Ingest()
+        >>> first.body(b"flow,state\\n80.2,on\\n")[0].roles.variables
+        ('flow',)
+        >>> Ingest(stored=first.stored()).body(b"79.6,off\\n")[0].table.to_pylist()
+        [{'flow': 79.6, 'state': 'off'}]
     """
-    file, batches, values = io.BytesIO(data), [], 0
-    with naming(name):
-        pieces = choosing.pieces_of(inputs.file_chunks(file), file, columns, [], format, MAX_BODY_BYTES)
-        for batch in batches_of(pieces, columns, name, 0, whole):
+
+    def __init__(
+        self, options: ReadOptions | None = None, stored: bytes | None = None, lenient: bool = True
+    ) -> None:
+        self.options = options or ReadOptions()
+        known = msgspec.json.decode(stored, type=Columns) if stored else None
+        self.columns = known if known and known.options == self.options else Columns(self.options)
+        self.columns.lenient = lenient
+
+    def stored(self) -> bytes:
+        return msgspec.json.encode(replace(self.columns, options=self.options, lenient=True))
+
+    def body(self, data: bytes, content_type: str | None = None) -> list[Batch]:
+        """Reads a request's body, and numbers its records from 0. After an `InputError`, store nothing."""
+        header = Message()
+        header["content-type"] = content_type or "application/octet-stream"
+        encoding = header.get_content_charset(self.options.encoding)
+        self.columns.options = replace(self.options, encoding=encoding)
+        with naming("the body"):
+            return self.in_memory(data, "the body", choosing.suggested_by(header.get_content_type()))
+
+    def in_memory(self, data: bytes, name: str, hint: str | None = None, whole: bool = True) -> list[Batch]:
+        """All the batches of some bytes, within the limits for a request."""
+        file, batches, values = io.BytesIO(data), [], 0
+        pieces = choosing.pieces_of(inputs.file_chunks(file), file, self.columns, [], hint, MAX_BODY_BYTES)
+        for batch in self.batches(pieces, name, whole=whole):
             batches.append(batch)
-            values += (batch.stop - batch.start) * max(len(columns.known), 8) + 100 * len(batch.rejected)
+            values += (batch.stop - batch.start) * max(len(self.columns.known), 8) + 100 * len(batch.rejected)
             values += sum(text.nbytes for text in batch.table.columns if text.type == numbers.TEXT) // 8
             if values > MAX_BODY_VALUES:
                 raise InputError(
                     f"it holds over {MAX_BODY_VALUES:,} values, which is the limit. Send it in parts."
                 )
-        if whole and not batches:
+        if not batches:
             raise InputError("it holds no records.")
-    return batches
+        return batches
+
+    def batches(
+        self, pieces: Iterable[Piece], name: str, start: int = 0, whole: bool = True, ahead: bool = False
+    ) -> Iterator[Batch]:
+        """Numbers the records from `start`.
+
+        Args:
+            whole: Refuses input that holds no good record. False only sets its records aside.
+            ahead: Lets later records bear on earlier ones, as in a file. Without it, the outcome is the same
+                however the records are batched.
+        """
+        held: list[Batch] | None = [] if whole else None
+        for piece in pieces:
+            for batch in to_batches(piece, self.columns, start, name, ahead):
+                start = batch.stop
+                if len(batch.table):
+                    self.columns.require_asked()
+                    yield from held or ()
+                    held = None
+                if held is None:
+                    yield batch
+                else:
+                    held.append(batch)
+            if held and start - held[0].start >= HOPELESS_AFTER:
+                break
+        if held:
+            raise _unreadable(held[0].rejected[0], self.columns)
 
 
-def read_body(data: bytes, content_type: str | None, columns: Columns) -> list[Batch]:
-    """As `read_bytes`, by a Content-Type's media type and charset. For other types, by the content."""
-    header = Message()
-    header["content-type"] = content_type or "application/octet-stream"
-    options = columns.options
-    columns.options = replace(options, encoding=header.get_content_charset(options.encoding))
-    batches = read_bytes(data, columns, choosing.MEDIA_TYPES.get(header.get_content_type()))
-    columns.options = options
-    return batches
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: it cannot be read ({error.strerror or error}).") from None
 
 
-def stream_columns(config: StreamConfig, stored: bytes | None = None) -> Columns:
-    """For reading a stream's bodies. `stored` is `msgspec.json.encode(columns)` after the last one."""
-    options = config.reading
-    columns = msgspec.json.decode(stored, type=Columns) if stored else None
-    return columns if columns and columns.options == options else Columns(options, lenient=True)
+def _unreadable(first: Rejected, columns: Columns) -> InputError:
+    if (texts := columns.named("text")) and not columns.variables:
+        example = "".join(f", which holds {quoted(stray)}" for stray in columns.known[texts[0]].strays[:1])
+        return InputError(f"no column holds numbers. The first of {listed(texts)} is text{example}.")
+    if columns.known and not columns.variables and "no number" in first.cause:
+        return InputError(f"no column is left to learn from. {' '.join(columns.notice().splitlines()[1:])}")
+    return InputError(f"no record could be read. At {first.where.rpartition(', ')[2]}, {first.cause}")

@@ -18,9 +18,9 @@ from anabranch_connectors.batches import (
 )
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.ingest.messages import MessageDecoder
+from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.kafka.cluster import KafkaCluster, Topic
 from anabranch_connectors.kafka.topic_reader import Loss, Messages, TopicReader
-from anabranch_connectors.records.columns import Columns
 
 _NO_RECORDS = pa.table({})
 
@@ -40,7 +40,7 @@ class TopicFeed:
         self,
         cluster: KafkaCluster,
         source: TopicSource,
-        columns: Columns,
+        ingest: Ingest,
         name: str,
         mark_of: Callable[[str], int],
         reading: str = "",
@@ -53,7 +53,7 @@ class TopicFeed:
             mark = self._marks[partition] = mark_of(self._source(topic, partition))
             return offset_at(mark) if mark else None
 
-        self.decoder = MessageDecoder(source, columns)
+        self._decoder = MessageDecoder(source, ingest)
         self.reader = TopicReader(cluster, source, f"anabranch.{name}", resume)
         self.name = f"kafka:{self.reader.topic.id}"
 
@@ -80,7 +80,7 @@ class TopicFeed:
     def _batches(self, messages: Messages) -> Iterator[Batch]:
         if not len(messages.values):
             return
-        batches, owners = self.decoder.decode(messages.values.tolist())
+        batches, owners = self._decoder.decode(messages.values.tolist())
         within = np.arange(len(owners)) - np.searchsorted(owners, owners)
         is_last = np.append(owners[1:] != owners[:-1], True)
         partitions, offsets = messages.partitions[owners], messages.offsets[owners]

@@ -1,8 +1,8 @@
-"""Turns a parser's raw cells into a batch, by each column's role."""
+"""Turns a parser's raw cells into batches, by each column's role."""
 
 import json
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 from anabranch_connectors.batches import Batch, Rejected, Roles
 from anabranch_connectors.records import numbers, times
 from anabranch_connectors.records.columns import (
+    CALM_VALUES,
     SETTLED_AFTER,
     TEXT_REASON,
+    TURNED_AFTER,
+    Column,
     Columns,
     is_numeric,
     mixed_reason,
@@ -21,57 +24,111 @@ from anabranch_connectors.records.columns import (
 from anabranch_connectors.records.decimals import learn_marks
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, Flaw, Piece, quoted
 
+Values = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Causes = dict[int, str]
 """Why each of a piece's bad rows is set aside."""
 
 
-def to_batch(piece: Piece, columns: Columns, start: int, origin: str) -> Batch:
-    """`start` is the index of the piece's first record, and `origin` names its file in messages."""
+def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: bool) -> Iterator[Batch]:
+    """One batch, and another from each record on at which a column changes its role.
+
+    `start` is the index of the piece's first record, and `origin` names its file in messages.
+    """
     cells = {
         name: _plain(array) for name, array in zip(piece.table.column_names, piece.table.columns, strict=True)
     }
     columns.meet(list(cells))
-    columns.learn(cells)
-    roles = {name: column.role for name, column in columns.known.items() if name in cells}
+    columns.take_stated(piece.roles)
+    known = {name: column for name, column in columns.known.items() if name in cells}
+    seen = {name: SETTLED_AFTER if ahead else column.seen for name, column in known.items()}
+    turning = columns.learn(cells)
+    if ahead:
+        turning = {}
+    measured = {name: cells[name] for name in known if known[name].role == "variable" or name in turning}
+    values, strays = _values(measured, columns)
     causes: Causes = {}
-    values = _values({name: cells[name] for name in roles if roles[name] == "variable"}, columns, causes)
+    blemishes: Causes = {}
+    for name, found in values.items():
+        column, is_stray = known[name], strays.get(name)
+        if is_stray is None and column.calm == CALM_VALUES and name not in turning:
+            continue
+        counted = turning.get(name, np.ones(len(found), bool))
+        is_stray = counted & (False if is_stray is None else is_stray)
+        is_rare, is_text = _weigh_strays(column, is_stray, counted & ~np.isnan(found), seen[name], ahead)
+        _blame(causes, is_rare, name, cells[name], "numbers")
+        _blame(blemishes, is_stray & ~is_rare, name, cells[name], "numbers")
+        if (unread := np.flatnonzero(is_stray & ~is_rare)).size and column.unread is None:
+            column.unread = str(cells[name][int(unread[0])])[:100]
+        if is_text.any() or name in turning:
+            turning[name] = counted & ~is_text
+            values[name] = np.where(counted, found, np.nan)
     time, seconds = _seconds(cells, columns, causes)
     empty = np.ones(len(piece.lines), bool)
     for variable in values.values():
         if not (empty := empty & np.isnan(variable)).any():
             break
     for row in np.flatnonzero(empty).tolist():
-        causes.setdefault(row, "it holds no number.")
+        causes.setdefault(row, blemishes.get(row, "it holds no number."))
 
-    arrays = {name: numbers.strings(cells[name]) for name in roles if roles[name] in ("text", "label")}
-    _watch_texts(arrays, columns)
-    arrays |= {name: numbers.as_arrow(variable) for name, variable in values.items()}
-    if time is not None:
-        arrays[time] = numbers.as_arrow(seconds)
-    table = pa.Table.from_arrays(
-        [arrays[name] for name in roles if name in arrays], [name for name in roles if name in arrays]
-    )
-    lines, flaws = piece.lines, piece.flaws
-    if causes:
-        flaws = flaws + _flaws(cells, lines, causes)
-        kept = np.delete(np.arange(len(lines)), list(causes))
-        lines, table = lines[kept], table.take(kept) if arrays else table
-
+    shown = (name for name in known if known[name].role in ("text", "label") or name in turning)
+    texts = {name: numbers.strings(cells[name]) for name in shown}
+    _watch_texts(texts, columns)
     # Rejected records keep their place in the count, so that results join back to the input.
-    flaws = sorted(flaws)
-    positions = start + np.arange(len(flaws)) + lines.searchsorted([flaw.line for flaw in flaws])
+    flaws = sorted(piece.flaws + _flaws(cells, piece.lines, causes) if causes else piece.flaws)
+    kept = np.delete(np.arange(len(piece.lines)), list(causes))
+    places = start + np.arange(len(flaws)) + piece.lines[kept].searchsorted([flaw.line for flaw in flaws])
     rejected = [
         Rejected(position, cause, text[:EXCERPT_CHARACTERS], f"{origin}, {piece.unit} {line:,}")
-        for position, (line, cause, text) in zip(positions.tolist(), flaws, strict=True)
+        for position, (line, cause, text) in zip(places.tolist(), flaws, strict=True)
     ]
-    label = next((name for name in roles if roles[name] == "label"), None)
-    return Batch(
-        table,
-        Roles(tuple(values), time, label, columns.left_out),
-        start,
-        start + len(lines) + len(flaws),
-        rejected,
-    )
+    positions = np.delete(np.arange(start, start + len(kept) + len(flaws)), places - start)
+    is_blemished = np.isin(kept, list(blemishes))
+    changes = (np.flatnonzero(np.diff(is_variable[kept])) + 1 for is_variable in turning.values())
+    edges = sorted({0, *(int(row) for rows in changes for row in rows)})
+    label = next((name for name in known if known[name].role == "label"), None)
+    stated = {name: column.stated for name, column in known.items() if column.stated}
+    stop = start + len(kept) + len(flaws)
+    for first, last in pairwise([*edges, len(kept)] if stop > start else []):
+        rows = kept[first:last]
+        as_text = [name for name, is_variable in turning.items() if not is_variable[rows[:1]].all()]
+        numeric = {name: found for name, found in values.items() if name not in as_text}
+        left_out = dict.fromkeys(as_text, TEXT_REASON) | columns.left_out
+        left_out = {name: reason for name, reason in left_out.items() if name not in numeric}
+        roles = Roles(variables=tuple(numeric), time=time, label=label, left_out=left_out, stated=stated)
+        numeric |= {time: seconds} if time is not None else {}
+        arrays = texts | {name: numbers.as_arrow(found) for name, found in numeric.items()}
+        table = pa.table({name: arrays[name] for name in known if name in arrays})
+        end = int(positions[last]) if last < len(kept) else stop
+        yield Batch(
+            table=table.take(rows) if arrays and len(rows) < len(piece.lines) else table,
+            roles=roles,
+            start=start,
+            stop=end,
+            rejected=rejected[places.searchsorted(start) : places.searchsorted(end)],
+            blemished=positions[first:last][is_blemished[first:last]].tolist(),
+        )
+        start = end
+
+
+def _weigh_strays(
+    column: Column, is_stray: Mask, is_number: Mask, seen: int, ahead: bool
+) -> tuple[Mask, Mask]:
+    """The rows whose text is rare, and so marks a damaged record; and those where the column has turned text.
+
+    Text is rare only among a column's settled values: before that, it may yet prove to be the rule.
+    """
+    rows = np.flatnonzero(is_stray | is_number)
+    order, strays = np.arange(len(rows)), np.flatnonzero(is_stray[rows])
+    *before, calm = np.diff([-1 - column.calm, *strays, len(rows)]) - 1
+    is_calm = np.array(before) >= CALM_VALUES
+    rare = is_calm & (np.append(is_calm[1:], True) if ahead else seen + strays >= SETTLED_AFTER)
+    last_number = np.maximum.accumulate(np.where(is_stray[rows], -1 - column.run, order))
+    runs = np.append(column.run, order - last_number)
+    column.calm, column.run = int(min(calm, CALM_VALUES)), int(min(runs[-1], TURNED_AFTER))
+    is_rare = np.zeros_like(is_stray)
+    is_rare[rows[strays[rare]]] = True
+    return is_rare, runs[np.cumsum(is_stray | is_number)] >= TURNED_AFTER
 
 
 def _flaws(cells: dict[str, pa.Array], lines: NDArray[np.int64], causes: Causes) -> list[Flaw]:
@@ -102,27 +159,27 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
     return numbers.without_empty(pc.utf8_trim_whitespace(cells)) if cells.type == pa.string() else cells
 
 
-def _values(cells: dict[str, pa.Array], columns: Columns, causes: Causes) -> dict[str, NDArray[np.float64]]:
+def _values(cells: dict[str, pa.Array], columns: Columns) -> tuple[dict[str, Values], dict[str, Mask]]:
+    """Each column's numbers; and for those that also hold text, where."""
     spelt = {name: numbers.strings(array) for name, array in cells.items() if not is_numeric(array)}
     learn_marks(spelt, columns)
-    values = {
-        name: _from_strings(name, spelt[name], columns, causes) if name in spelt else numbers.floats(array)
-        for name, array in cells.items()
-    }
-    if gaps := numbers.gap_numbers(columns.options.missing):
-        return {name: np.where(np.isin(found, gaps), np.nan, found) for name, found in values.items()}
-    return values
-
-
-def _from_strings(name: str, cells: pa.Array, columns: Columns, causes: Causes) -> NDArray[np.float64]:
-    column, missing = columns.known[name], columns.options.missing
-    mark = columns.options.decimal or column.notation or columns.decimal or "."
-    with suppress(pa.ArrowInvalid):
-        return numbers.plainly_parsed(cells, mark, missing)
-    values, bad = numbers.parsed(numbers.tidied(cells, missing), mark)
-    _blame(causes, bad, name, cells, "numbers")
-    column.dressed = column.dressed or not bad.any()
-    return values
+    values, strays, missing = {}, {}, columns.options.missing
+    for name, array in cells.items():
+        column = columns.known[name]
+        mark = columns.options.decimal or column.notation or columns.decimal or "."
+        try:
+            values[name] = (
+                numbers.plainly_parsed(spelt[name], mark, missing) if name in spelt else numbers.floats(array)
+            )
+        except pa.ArrowInvalid:
+            values[name], is_stray = numbers.parsed(numbers.tidied(spelt[name], missing), mark)
+            if is_stray.any():
+                strays[name] = is_stray
+            else:
+                column.dressed = True
+    if gaps := numbers.gap_numbers(missing):
+        values = {name: np.where(np.isin(found, gaps), np.nan, found) for name, found in values.items()}
+    return values, strays
 
 
 def _seconds(

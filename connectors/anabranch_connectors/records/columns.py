@@ -1,16 +1,18 @@
 """Each column's role in a stream. The roles last from batch to batch, and from one request to the next."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from anabranch.errors import InputError
 from anabranch.intake.variables import MAX_VARIABLES
+from anabranch_connectors.batches import StatedRole
 from anabranch_connectors.config.reading import MAX_COLUMNS, ReadOptions
 from anabranch_connectors.records import numbers, times
 from anabranch_connectors.records.pieces import quoted
@@ -19,6 +21,8 @@ Role = Literal["empty", "variable", "text", "time", "clock", "label", "left_out"
 
 SETTLED_AFTER = 1_000
 """A column is a variable or text by its first values, however many requests they arrive in."""
+CALM_VALUES, TURNED_AFTER = 20, 100
+"""Text in a variable is rare with this many numbers on either side. So much of it in a row makes it text."""
 STRAY_SHARE, STRAY_SPELLINGS = 0.05, 2
 INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 MOST_NAMED = 8
@@ -32,6 +36,9 @@ class Column:
         notation: A variable's decimal mark, or a time's format or unit.
         seen: How many values were looked at. `numbers` of them were numbers, and `strays` samples the rest.
         dressed: Its numbers are spelt in ways that Arrow does not read, such as "true", "45%" or "1,234.5".
+        calm: A variable's numbers since its last text, and `run` its texts since its last number.
+        unread: Some of that text which was read as a gap.
+        stated: The role that the format gave it.
     """
 
     role: Role = "empty"
@@ -41,6 +48,19 @@ class Column:
     numbers: int = 0
     strays: list[str] = field(default_factory=list)
     dressed: bool = False
+    calm: int = CALM_VALUES
+    run: int = 0
+    unread: str | None = None
+    stated: StatedRole | None = None
+
+    @property
+    def is_variable(self) -> bool:
+        return self.role == "variable" and self.run < TURNED_AFTER
+
+    @property
+    def has_enough_numbers(self) -> bool:
+        few_spellings = len(self.strays) <= STRAY_SPELLINGS and 2 * self.numbers >= self.seen
+        return self.numbers > 0 and (few_spellings or self.numbers >= (1 - STRAY_SHARE) * self.seen)
 
 
 @dataclass(slots=True)
@@ -63,7 +83,7 @@ class Columns:
 
     @property
     def variables(self) -> list[str]:
-        return self.named("variable")
+        return [name for name, column in self.known.items() if column.is_variable]
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -74,9 +94,9 @@ class Columns:
             if self._find(name) is None
         }
         return absent | {
-            name: column.reason
+            name: column.reason or f"numbers at first, but now text such as {quoted(column.unread)}"
             for name, column in self.known.items()
-            if column.role != "variable" and not (column.role == "empty" and name.startswith("Unnamed: "))
+            if not column.is_variable and not (column.role == "empty" and name.startswith("Unnamed: "))
         }
 
     def notice(self) -> str:
@@ -87,7 +107,15 @@ class Columns:
         for name, reason in self.left_out.items():
             by_reason.setdefault(reason, []).append(name)
         lines += [f"Not {listed(names)}: {reason.rstrip('.')}." for reason, names in by_reason.items()]
-        return "\n".join(lines)
+        return "\n".join(lines + self.unread())
+
+    def unread(self) -> list[str]:
+        """A sentence on each variable in which text was read as a gap."""
+        return [
+            f"{quoted(name)} holds text such as {quoted(column.unread)} among its numbers, read as gaps."
+            for name, column in self.known.items()
+            if column.unread is not None and column.is_variable
+        ]
 
     def is_plain_number(self, name: str, mark: str) -> bool:
         """Whether a parser may read this column straight into numbers, with that decimal mark."""
@@ -114,8 +142,18 @@ class Columns:
         self.known.update((name, Column()) for name in new)
         for option, wanted in self._asked():
             if (name := self._find(wanted)) in new:
-                role, reason = ASKED_ROLES[option]
+                role, reason = FIXED_ROLES[option]
                 self.known[name] = Column(role, reason)
+
+    def take_stated(self, roles: dict[str, StatedRole]) -> None:
+        """A format's word holds for a column whose role neither the options nor its values have given yet."""
+        for name, stated in roles.items():
+            column = self.known.get(name)
+            if column is None or (stated in ("time", "label") and getattr(self.options, stated)):
+                continue
+            if column.role == "empty" and stated in FIXED_ROLES:
+                column.role, column.reason, column.seen = *FIXED_ROLES[stated], SETTLED_AFTER
+            column.stated = stated
 
     def require_asked(self) -> None:
         """Refuses an option that names no column, since a misspelt label would be learnt from."""
@@ -128,8 +166,11 @@ class Columns:
 
     def _asked(self) -> list[tuple[str, str]]:
         options = self.options
-        label = options.label or ("label" if options.format == "kdd99" else None)
-        asked = [*(("ignore", name) for name in options.ignore), ("time", options.time), ("label", label)]
+        asked = [
+            *(("ignore", name) for name in options.ignore),
+            ("time", options.time),
+            ("label", options.label),
+        ]
         return [(option, name) for option, name in asked if name is not None]
 
     def _find(self, wanted: str) -> str | None:
@@ -143,8 +184,12 @@ class Columns:
             return self.header[int(wanted)]
         return None
 
-    def learn(self, cells: dict[str, pa.Array]) -> None:
-        """Gives roles to the columns that have none yet, or too few values to be sure of theirs."""
+    def learn(self, cells: dict[str, pa.Array]) -> dict[str, NDArray[np.bool_]]:
+        """Gives roles to the columns that have none yet, or too few values to be sure of theirs.
+
+        For each column whose role changed on the way, returns the rows at which it was a variable.
+        """
+        turning, times_known = {}, self.named("time")
         for name, array in cells.items():
             column = self.known[name]
             if array.null_count == len(array):
@@ -152,47 +197,57 @@ class Columns:
             if column.role == "time" and column.notation is None:
                 self._learn_named_time(name, column, array)
             elif column.role in ("empty", "variable", "text") and column.seen < SETTLED_AFTER:
-                self._learn_role(name, column, array)
+                if column.role == "empty":
+                    has_time = any(time in cells for time in times_known)
+                    if self._learn_time(name, column, array, may_be_time=not has_time):
+                        times_known = self.named("time")
+                        continue
+                if turns := self._learn_role(name, column, array):
+                    to_come = len(turns) - np.searchsorted(turns, np.arange(len(array)), "right")
+                    turning[name] = (to_come % 2 == 1) != column.has_enough_numbers
         if len(self.variables) > MAX_VARIABLES:
             raise InputError(f"it has {len(self.variables):,} variables, and the limit is {MAX_VARIABLES:,}.")
+        return turning
 
-    def _learn_role(self, name: str, column: Column, cells: pa.Array) -> None:
-        if column.role == "empty" and self._learn_time(name, column, cells):
-            return
+    def _learn_role(self, name: str, column: Column, cells: pa.Array) -> list[int]:
+        """Returns the rows at which it turned from a variable to text, or back."""
         if name in INDEX_NAMES and (is_numeric(cells) or self._plain_numbers(cells) is not None):
             column.role, column.reason = "left_out", "the file's row index"
-            return
-        if not is_numeric(cells) and cells.type != pa.string():
-            column.role, column.reason = (
-                "left_out",
-                f"holds {cells.type} values, which are not numbers or text",
-            )
-            return
-        self._count_values(column, cells)
-        few_spellings = len(column.strays) <= STRAY_SPELLINGS and 2 * column.numbers >= column.seen
-        if column.numbers and (few_spellings or column.numbers >= (1 - STRAY_SHARE) * column.seen):
-            column.role, column.reason = "variable", ""
-        elif column.seen:
-            column.role = "text"
-            column.reason = _text_reason(column)
+        elif not is_numeric(cells) and cells.type != pa.string():
+            column.role, column.reason = "left_out", f"holds {cells.type} values, not numbers or text"
+        else:
+            turns = list(self._count_values(column, cells))
+            if column.has_enough_numbers:
+                column.role, column.reason = "variable", ""
+            elif column.seen:
+                column.role, column.reason = "text", _text_reason(column)
+            return turns
+        return []
 
-    def _count_values(self, column: Column, cells: pa.Array) -> None:
-        if (values := self._plain_numbers(cells)) is not None:
-            count = min(SETTLED_AFTER - column.seen, int(np.count_nonzero(~np.isnan(values))))
-            column.seen, column.numbers = column.seen + count, column.numbers + count
-            return
-        cells = cells.drop_null()
-        first = cells[: SETTLED_AFTER - column.seen]
-        if not self.options.missing and numbers.are_bare_numbers(first):
-            column.seen, column.numbers = column.seen + len(first), column.numbers + len(first)
-            return
+    def _count_values(self, column: Column, cells: pa.Array) -> Iterator[int]:
+        if column.numbers == column.seen:
+            wanted, count = SETTLED_AFTER - column.seen, None
+            if (values := self._plain_numbers(cells)) is not None:
+                count = min(wanted, int(np.count_nonzero(~np.isnan(values))))
+            elif not self.options.missing and numbers.are_bare_numbers(first := cells.drop_null()[:wanted]):
+                count = len(first)
+            if count is not None:
+                column.seen = column.numbers = column.seen + count
+                return
+        rows = np.flatnonzero(numbers.floats(cells.is_valid()))
+        cells, was_variable = numbers.strings(cells.drop_null()), column.has_enough_numbers
         for start in range(0, len(cells), SETTLED_AFTER):
             texts = cells[start : start + SETTLED_AFTER].to_pylist()
-            for text, is_number in zip(texts, numbers.kinds(texts, self.options.missing), strict=True):
-                column.seen += is_number is not None
-                column.numbers += is_number is True
-                if is_number is False and len(column.strays) <= STRAY_SPELLINGS:
-                    column.strays = list(dict.fromkeys([*column.strays, text[:100]]))
+            for at, is_number in enumerate(numbers.kinds(texts, self.options.missing)):
+                if is_number is None:
+                    continue
+                column.seen, column.numbers = column.seen + 1, column.numbers + is_number
+                if not is_number and len(column.strays) <= STRAY_SPELLINGS:
+                    column.strays = list(dict.fromkeys([*column.strays, texts[at][:100]]))
+                if column.numbers and was_variable != column.has_enough_numbers:
+                    was_variable = not was_variable
+                    if column.seen > 1:
+                        yield int(rows[start + at])
                 if column.seen == SETTLED_AFTER:
                     return
 
@@ -201,13 +256,13 @@ class Columns:
             return numbers.floats(cells)
         return None
 
-    def _learn_time(self, name: str, column: Column, cells: pa.Array) -> bool:
+    def _learn_time(self, name: str, column: Column, cells: pa.Array, may_be_time: bool) -> bool:
         """Takes the first column of dates as the time, and a column of times of day as its other half."""
         notation = self._time_notation(name, cells)
         if notation == times.AMBIGUOUS:
             column.role, column.reason, column.seen = "text", ambiguous_date(cells), SETTLED_AFTER
-        elif notation and self.options.time is None and not self.named("time"):
-            column.role, column.reason, column.notation = "time", ASKED_ROLES["time"][1], notation
+        elif notation and self.options.time is None and may_be_time:
+            column.role, column.reason, column.notation = "time", FIXED_ROLES["time"][1], notation
         elif notation and not is_numeric(cells) and notation not in times.UNITS:
             column.role, column.reason, column.seen = "text", "dates, shown with the records", SETTLED_AFTER
         elif cells.type == pa.string() and times.is_clock(cells) and self._may_be_clock(name):
@@ -251,10 +306,14 @@ class Columns:
 
 
 TEXT_REASON = "text, shown with the records"
-ASKED_ROLES: dict[str, tuple[Role, str]] = {
+FIXED_ROLES: dict[str, tuple[Role, str]] = {
     "ignore": ("left_out", "ignored as asked"),
     "time": ("time", "the records' time"),
     "label": ("label", "the label, scored against and never learnt from"),
+    "key": ("text", "says what each record is of"),
+    "name": ("text", "names each record's variable"),
+    "identifier": ("text", "an identifier, shown with the records"),
+    "text": ("text", "text, as its format states"),
 }
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from anabranch_connectors.batches import StatedRole
+
 EXCERPT_CHARACTERS = 500
 NOT_UTF8 = "is not UTF-8 text. Pass its --encoding: Excel writes cp1252 in Western Europe and the Americas."
 
@@ -23,12 +25,16 @@ class Flaw(NamedTuple):
 
 @dataclass(slots=True)
 class Piece:
-    """Raw cells from a parser. `lines` holds each table row's line, or its number if there are no lines."""
+    """Raw cells from a parser. `lines` holds each table row's line, or its number if there are no lines.
+
+    `roles` has what the format states of some columns. The stream's settings overrule it.
+    """
 
     table: pa.Table
     lines: NDArray[np.int64]
     flaws: list[Flaw] = field(default_factory=list)
     unit: str = "line"
+    roles: dict[str, StatedRole] = field(default_factory=dict)
 
 
 def unique_names(cells: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
@@ -13,9 +13,12 @@ from pydantic import BaseModel, Field, create_model
 from anabranch import InputError
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
-from anabranch_connectors.config.reading import ReadOptions
-from anabranch_connectors.ingest.streams import read_body, stream_columns
+from anabranch_connectors.config.declaring import declared
+from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.formats.choosing import formats
+from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.queries.answers import SourceProgress
+from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.store.model import NotFound
 from anabranch_service.api.common import StreamName, TheRuntime, TheView, json_response, limited
 from anabranch_service.api.streams import changed
@@ -27,14 +30,15 @@ _PATIENCE = 1.0  # Retry-After counts whole seconds, in which a busy processor w
 _TEXT = {"schema": {"type": "string"}}
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _BODIES = {
+    **{
+        format.media_types[0]: _TEXT if format.is_text else _BINARY
+        for format in formats().values()
+        if format.media_types
+    },
     "application/json": {
         "schema": {"type": "array", "items": {"type": "object"}},
         "example": [{"flow": 80.2, "pressure": 4.1}, {"flow": 79.6, "pressure": 4.2}],
     },
-    "application/x-ndjson": _TEXT,
-    "text/csv": _TEXT,
-    "application/vnd.apache.arrow.stream": _BINARY,
-    "application/vnd.apache.parquet": _BINARY,
 }
 
 router = APIRouter(prefix="/streams/{name}", tags=["Records"])
@@ -43,11 +47,13 @@ router = APIRouter(prefix="/streams/{name}", tags=["Records"])
 class _Sending(BaseModel):
     baseline: bool = Field(False, description="These are normal records, to be learnt from and left out.")
     end: bool = Field(False, description="No more will come: make a group of the records that wait.")
-    group_size: int | None = None
 
 
-_READING: dict[str, Any] = {name: (kind | None, None) for name, kind in get_type_hints(ReadOptions).items()}
-Sending: Any = create_model("Sending", __base__=_Sending, **_READING)
+_SETTINGS: dict[str, Any] = {
+    name: (kind | None, Field(None, description=setting.help))
+    for name, kind, setting in declared(StreamConfig)
+}
+Sending: Any = create_model("Sending", __base__=_Sending, **_SETTINGS)
 """A request's parameters. All but `baseline` and `end` are settings of the stream, and are stored."""
 
 
@@ -61,6 +67,7 @@ class Receipt:
     first_rejected: list[Rejected]
     variables: list[str]
     left_out: dict[str, str]
+    notices: list[str]
 
 
 async def _body(request: Request, runtime: TheRuntime) -> bytes:
@@ -89,14 +96,14 @@ def post_records(
     given = sending.model_dump(exclude_none=True, exclude={"baseline", "end"})
     config = info.config if info and not given else changed(info.config if info else None, given)
     key = _digest(idempotency_key.encode()) if idempotency_key else None
-    source, columns = REQUEST + (key or secrets.token_hex(10)), None
+    source, ingest = REQUEST + (key or secrets.token_hex(10)), None
     content_type = request.headers.get("content-type")
     if content_type == CHUNK_MEDIA_TYPE:
         ready = _decoded(body)
     else:
         stored = store.storage(info).columns() if info else None
-        columns = stream_columns(config, stored)
-        batches = read_body(body, content_type, columns)
+        ingest = Ingest(config.reading, stored)
+        batches = ingest.body(body, content_type)
         live = not sending.end
         ready = [
             chunk
@@ -109,12 +116,12 @@ def post_records(
     repeated = storage.note_request(key, _digest(body)) if key else None
     if repeated is False:
         raise InputError("This Idempotency-Key came before with another body. Give each body its own key.")
-    if columns and (learnt := msgspec.json.encode(columns)) != stored:
+    if ingest and (learnt := ingest.stored()) != stored:
         storage.save_columns(learnt)
     runtime.sender.send_chunks(info, ready)
     if sending.end and ready:
         runtime.sender.mark(info, End(ready[-1].source))
-    return json_response(_receipt(ready, bool(repeated)))
+    return json_response(_receipt(ready, bool(repeated), ingest.columns.unread() if ingest else []))
 
 
 @router.post(
@@ -136,6 +143,22 @@ def get_source(view: TheView, source: Annotated[str, Path(max_length=MAX_SOURCE_
     return json_response(view.source(source))
 
 
+@router.get("/columns", include_in_schema=False)
+def get_columns(view: TheView, runtime: TheRuntime) -> Response:
+    """With the route below, lets `feed`, which reads on its own machine, share the stream's column roles."""
+    return Response(runtime.store.storage(view.info).columns() or b"", media_type="application/json")
+
+
+@router.put("/columns", status_code=204, include_in_schema=False)
+def put_columns(view: TheView, runtime: TheRuntime, body: Annotated[bytes, Depends(_body)]) -> None:
+    try:
+        columns = msgspec.json.decode(body, type=Columns)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The body is not a stream's columns: {error}.") from None
+    if columns.options == view.info.config.reading:
+        runtime.store.storage(view.info).save_columns(msgspec.json.encode(columns))
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
@@ -151,7 +174,7 @@ def _decoded(body: bytes) -> list[Chunk]:
     return decoded
 
 
-def _receipt(sent: list[Chunk], repeated: bool) -> Receipt:
+def _receipt(sent: list[Chunk], repeated: bool, notices: list[str]) -> Receipt:
     rejected = [item for chunk in sent for item in chunk.rejected]
     roles = next((chunk.roles for chunk in reversed(sent) if chunk.records), None)
     return Receipt(
@@ -161,4 +184,5 @@ def _receipt(sent: list[Chunk], repeated: bool) -> Receipt:
         first_rejected=rejected[:_SHOWN_REJECTED],
         variables=list(roles.variables) if roles else [],
         left_out=roles.left_out if roles else {},
+        notices=notices,
     )

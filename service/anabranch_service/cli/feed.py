@@ -1,17 +1,19 @@
 """`anabranch feed`: sends records to a running service."""
 
+import copy
 import math
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from anabranch import InputError
 from anabranch.stream.sentences import counted
 from anabranch.stream.settings import StreamSettings
-from anabranch_connectors.config.stream import check_name
+from anabranch_connectors.config.declaring import declared
+from anabranch_connectors.config.stream import StreamConfig, check_name
 from anabranch_service.cli import feed_topic as topics
 from anabranch_service.cli.queries import Token, Url
 from anabranch_service.cli.stream_options import StreamOptions, with_stream_options
@@ -19,11 +21,9 @@ from anabranch_service.cli.terminal import printable, reading_bar
 
 if TYPE_CHECKING:
     from anabranch_connectors.client.feeding import Feed
-    from anabranch_connectors.client.transport import Api
     from anabranch_connectors.ingest.reader import Reader
 
 KDD99 = "kdd99"
-STORED_OPTIONS = ("group_size", "label", "time", "ignore", "missing")
 
 
 @with_stream_options
@@ -65,7 +65,7 @@ def feed(
 
     pace = Pace(rate, speed)
     if sources == [KDD99] and (download or not Path(KDD99).is_file()):
-        sources, options, stream = [_kdd99(download)], replace(options, format="kdd99"), stream or KDD99
+        sources, options, stream = [_kdd99(download)], options.having(format=KDD99), stream or KDD99
     elif download:
         raise InputError('--download fetches only KDD99, as in "anabranch feed kdd99 --download".')
     if stream is None:
@@ -77,9 +77,11 @@ def feed(
     try:
         if is_topic:
             topic = topics.find(sources, options, start, columns, kafka_option)
-            topics.send(sending, *topic, _prepare(sending, options, None).reading, wait and not follow)
+            options = _inheriting(sending, options.having(format=None))  # that is the messages' format
+            _prepare(sending, options, None)
+            topics.send(sending, *topic, options.reading, wait and not follow)
         else:
-            _send(sending, sources, options, follow, wait)
+            _send(sending, sources, _inheriting(sending, options), follow, wait)
     finally:
         if sending.sent or sending.skipped:
             _say(_outcome(sending))
@@ -91,6 +93,16 @@ def feed(
 
 def _say(sentence: str) -> None:
     print(printable(sentence), file=sys.stderr, flush=True)
+
+
+def _inheriting(sending: "Feed", options: StreamOptions) -> StreamOptions:
+    """The options, with the stream's stored settings for those that were not given."""
+    existing = sending.api.status(sending.stream)
+    if existing is None:
+        return options
+    stored = existing["settings"] | existing["settings"]["method"]
+    unset = [name for name, value in vars(options).items() if value in (None, []) and name in stored]
+    return options.having(**{name: stored[name] for name in unset})
 
 
 def _kdd99(download: bool) -> str:
@@ -106,60 +118,45 @@ def _kdd99(download: bool) -> str:
 
 def _send(sending: "Feed", sources: list[str], options: StreamOptions, follow: bool, wait: bool) -> None:
     from anabranch_connectors.ingest.reader import Reader
-    from anabranch_connectors.records.columns import Columns
 
-    everything = Reader(sources, options.reading, follow)
+    ingest = sending.ingest(options.reading)
+    everything = Reader(sources, copy.deepcopy(ingest), follow)
     if follow and (everything.is_pipe or not Path(sources[-1]).is_file()):
         follow = False
     if not everything.is_live:
         everything.count_ahead()  # bad input is refused before a stream is made for it
         sending.pace.require_times(bool(everything.columns.named("time", "clock")))
     known = len(everything.notices)
-    options = _prepare(sending, options, None if everything.is_live else everything)
+    _prepare(sending, options, None if everything.is_live else everything)
     told = set(everything.notices[known:])
     for notice in everything.notices[known:]:
         _say(notice)
-    is_begun = len(sources) == 1 and not everything.is_live and everything.columns.options == options.reading
-    columns = Columns(options.reading)
+    is_begun = len(sources) == 1 and not everything.is_live
     for index, source in enumerate(sources):
         following = follow and index == len(sources) - 1
-        reader = everything if is_begun else Reader([source], columns, following, len(sources) > 1)
+        reader = everything if is_begun else Reader([source], ingest, following, len(sources) > 1)
         _send_one(sending, reader, told)
         while following:
             _say(f"{source} was rotated or emptied. Following the new file.")
-            _send_one(sending, Reader([source], columns, following), told)
+            _send_one(sending, Reader([source], ingest, following), told)
     # A pipe's last records wait for the next pipe's, unless the user waits for their results.
     if wait or not everything.is_pipe:
         sending.flush()
 
 
-def _prepare(sending: "Feed", options: StreamOptions, reader: "Reader | None") -> StreamOptions:
-    """Stores the settings and sends the baseline. Returns the options, filled in from the stream's."""
+def _prepare(sending: "Feed", options: StreamOptions, reader: "Reader | None") -> None:
+    """Stores the settings, and sends the baseline."""
+    from anabranch_connectors.client.transport import stream_path
     from anabranch_connectors.ingest.reader import read_baseline
 
-    existing = sending.api.status(sending.stream)
-    if existing:
-        stored = {name: existing["settings"][name] for name in STORED_OPTIONS if not getattr(options, name)}
-        options = replace(options, **stored)
     baseline = read_baseline(options.baseline, options.reading, reader) if options.baseline else None
-    _configure(sending.api, sending.stream, options, existing, reader)
-    if baseline:
-        for _ in sending.send(baseline, baseline=True):
-            pass
-    return options
-
-
-def _configure(
-    api: "Api", stream: str, options: StreamOptions, existing: dict[str, Any] | None, reader: "Reader | None"
-) -> None:
-    from anabranch_connectors.client.transport import stream_path
-
     config = asdict(options.config(reader))
-    settings = {name: config[name] for name in STORED_OPTIONS}
-    method = existing["settings"]["method"] if existing else config["method"]
-    api.request(
-        "PUT", stream_path(stream), json=settings | {"method": method | options.given(StreamSettings)}
+    settings = {name: config[name] for name, *_ in declared(StreamConfig)}
+    sending.api.request(
+        "PUT", stream_path(sending.stream), json=settings | {"method": options.given(StreamSettings)}
     )
+    for _ in sending.send(baseline, baseline=True) if baseline else ():
+        pass
 
 
 def _send_one(sending: "Feed", reader: "Reader", told: set[str]) -> None:

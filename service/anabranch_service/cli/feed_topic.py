@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from anabranch import InputError
-from anabranch_connectors.config.topics import MessageFormat, TopicSource
+from anabranch_connectors.config.topics import TopicSource
 
 if TYPE_CHECKING:
     from anabranch_connectors.client.feeding import Feed
     from anabranch_connectors.config.reading import ReadOptions
+    from anabranch_connectors.ingest.streams import Ingest
     from anabranch_connectors.kafka.cluster import KafkaCluster
     from anabranch_connectors.kafka.source import TopicFeed
     from anabranch_service.cli.stream_options import StreamOptions
@@ -27,14 +28,6 @@ Start = Annotated[
 ColumnNames = Annotated[
     str | None, Option(metavar="A,B", help="The names of a CSV topic's columns.", rich_help_panel="Kafka")
 ]
-
-_FORMATS: dict[str, MessageFormat] = {
-    "json": "json",
-    "jsonl": "json",
-    "csv": "csv",
-    "kdd99": "csv",
-    "arrow": "arrow",
-}
 
 
 def find(
@@ -51,10 +44,9 @@ def find(
             "Name one topic and nothing else, as in kafka://broker1:9092,broker2:9092/sensors. "
             "A password goes in --kafka-option."
         )
-    if (format := options.format or ("csv" if columns else "json")) not in _FORMATS:
-        raise InputError(f"A topic's messages cannot be read as {format}. They may be json, csv or arrow.")
+    format = options.format or ("csv" if columns else "json")
     names = [name.strip() for name in columns.split(",")] if columns else None
-    source = TopicSource(topic=topic, format=_FORMATS[format], columns=names, start=start)
+    source = TopicSource(topic=topic, format=format, columns=names, start=start)  # type: ignore[arg-type]
     try:
         cluster = KafkaCluster(hosts, client_options(client or []))
         cluster.existing_topic(topic)
@@ -69,11 +61,10 @@ def send(
     """Never returns, unless it is to stop at the end of what the topic holds."""
     from anabranch_connectors.client.transport import stream_path
     from anabranch_connectors.kafka.source import TopicFeed
-    from anabranch_connectors.records.columns import Columns
 
     api, path = sending.api, stream_path(sending.stream)
     reading = f"-{uuid.uuid4().hex[:8]}" if sending.again else ""
-    columns = Columns(options, lenient=True)
+    ingest = sending.ingest(options, lenient=True)
 
     def mark_of(partition: str) -> int:
         return api.json(f"{path}/sources/{partition}")["position"]
@@ -81,10 +72,10 @@ def send(
     while True:
         api.settled(sending.stream)
         try:
-            with closing(TopicFeed(cluster, source, columns, sending.stream, mark_of, reading)) as feed:
+            with closing(TopicFeed(cluster, source, ingest, sending.stream, mark_of, reading)) as feed:
                 if feed.resumed:
                     sending.say(f'The stream has had part of "{source.topic}", so it goes on from there.')
-                _pass_on(sending, feed, to_the_end)
+                _pass_on(sending, feed, ingest, to_the_end)
             api.request("POST", f"{path}/flush", params={"source": feed.name})
             return
         except ConnectionError as error:
@@ -92,14 +83,15 @@ def send(
             time.sleep(1)
 
 
-def _pass_on(sending: "Feed", feed: "TopicFeed", to_the_end: bool) -> None:
+def _pass_on(sending: "Feed", feed: "TopicFeed", ingest: "Ingest", to_the_end: bool) -> None:
     described = False
     while not (to_the_end and feed.reader.caught_up):
         batches = feed.read(0.5)
-        if not described and (columns := feed.decoder.columns).variables:
+        if not described and (columns := ingest.columns).variables:
             replace(columns, lenient=False).require_asked()  # A misspelt label would be learnt from.
             sending.say(columns.notice())
             described = True
+        sending.share(ingest)
         for batch, name in batches:
             for part in sending.pace([batch]):
                 sending.post_live(part, name)

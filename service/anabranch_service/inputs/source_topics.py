@@ -6,7 +6,7 @@ from contextlib import closing
 from anabranch import InputError
 from anabranch_connectors.bus.sender import BusFull
 from anabranch_connectors.config.stream import StreamConfig, StreamInfo
-from anabranch_connectors.ingest.streams import stream_columns
+from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.kafka.source import TopicFeed
 from anabranch_connectors.queries.view import StreamView
 from anabranch_service.hosting.runtime import Runtime
@@ -30,15 +30,15 @@ def read_source(runtime: Runtime, info: StreamInfo, stopping: threading.Event) -
     assert info.config.source
     storage = runtime.store.storage(info)
     view, saved = StreamView(info, storage), storage.columns()
-    columns = stream_columns(info.config, saved)
+    ingest = Ingest(info.config.reading, saved)
     with closing(
-        TopicFeed(runtime.topics, info.config.source, columns, info.name, view.source_position)
+        TopicFeed(runtime.topics, info.config.source, ingest, info.name, view.source_position)
     ) as feed:
         while not stopping.is_set():
             if not (batches := feed.read(0.5)):
                 continue
             # Saved first, so that a reader that takes over gives each column the role that it had.
-            if (learnt := feed.decoder.learnt()) != saved:
+            if (learnt := ingest.stored()) != saved:
                 storage.save_columns(saved := learnt)
             while not _has_room(runtime, info):
                 if stopping.wait(0.05):
