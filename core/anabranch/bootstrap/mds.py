@@ -1,9 +1,28 @@
 """Multidimensional scaling: a plane in which distances are as near as can be to those between the fields."""
 
 import numpy as np
+from numba import njit
 from threadpoolctl import ThreadpoolController
 
 _POOLS = ThreadpoolController()  # Finding them takes longer than placing a hundred fields.
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _relaxed(wanted: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The points (2, n) after 100 of Guttman's transforms towards the distances (n, n). All are float32."""
+    moved = np.empty((2, len(x)), np.float32)
+    for _ in range(100):
+        for i in range(len(x)):
+            along = up = np.float32(0)
+            for j in range(len(x)):
+                dx, dy = x[i] - x[j], y[i] - y[j]
+                pull = wanted[i, j] / np.sqrt(dx * dx + dy * dy + np.float32(1e-12))
+                along += pull * dx
+                up += pull * dy
+            moved[0, i], moved[1, i] = along / len(x), up / len(x)
+        for i in range(len(x)):
+            x[i], y[i] = moved[0, i], moved[1, i]
+    return moved
 
 
 def place(deviations: np.ndarray) -> np.ndarray:
@@ -23,10 +42,7 @@ def place(deviations: np.ndarray) -> np.ndarray:
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), range(len(gram))])
         points = (vectors[:, :-3:-1] * np.sqrt(values[:-3:-1].clip(0)) / unit).astype(np.float32)
         wanted = (wanted / unit).astype(np.float32)
-        for _ in range(100):
-            x, y = points.T.copy()
-            pull = wanted / np.sqrt((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2 + 1e-12)
-            points = (pull.sum(axis=1)[:, None] * points - pull @ points) / len(points)
+        points = _relaxed(wanted, *points.T.copy()).T
     return (points[1:] - points[0]) * unit
 
 

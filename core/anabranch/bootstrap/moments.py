@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from anabranch.bootstrap.decomposition import Parts
 from anabranch.bootstrap.resampling import Drawer
@@ -48,6 +49,31 @@ class Moments:
     high: np.ndarray | None = None
 
 
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _add_squares(
+    deviations: np.ndarray,
+    curl: np.ndarray,
+    divergence: np.ndarray,
+    weights: np.ndarray,
+    squares: np.ndarray,
+    norms: np.ndarray,
+) -> None:
+    """Adds to `Moments.squares` (here float32), and sets the first `norms`, from (fields, 2, ny, nx)."""
+    for k in range(len(deviations)):
+        norms[k] = 0
+        for j in range(len(weights)):
+            norm = np.float32(0)
+            for i in range(weights.shape[1]):
+                norm += weights[j, i] * (deviations[k, 0, j, i] ** 2 + deviations[k, 1, j, i] ** 2)
+            norms[k] += norm
+            for part, row in enumerate(
+                (deviations[k, 0, j], deviations[k, 1, j], curl[k, j], divergence[k, j])
+            ):
+                total = squares[part, j]
+                for i in range(len(row)):
+                    total[i] += row[i] * row[i]
+
+
 def gather(
     parts: Parts,
     drawer: Drawer,
@@ -59,15 +85,18 @@ def gather(
     progress: Callable[[float], None],
 ) -> Moments:
     """Also fills `samples`, which has a row for each of the first realizations, with their probes."""
+    surface, few = parts.surface, max(1, 64_000 // weights.size)
 
     def summed(members: range) -> Moments:
         deviations = drawer.deviations(members)
         if placed := len(samples[members.start : members.stop]):
             samples[members.start : members.start + placed] = probe(deviations[:placed])
-        u, v = deviations[:, 0], deviations[:, 1]
-        maps = (u, v, parts.surface.curl(u, v), parts.surface.divergence(u, v))
-        squares = np.stack([np.einsum("kji,kji->ji", values, values) for values in maps])
-        norms = np.einsum("kcji,kcji->kj", deviations * weights, deviations).sum(axis=1, dtype=np.float64)
+        squares, norms = np.zeros((4, *weights.shape), np.float32), np.empty(len(members))
+        # A few at a time, so that the differences stay in the cache.
+        for start in range(0, len(members), few):
+            some = deviations[start : start + few]
+            u, v = some[:, 0], some[:, 1]
+            _add_squares(some, surface.curl(u, v), surface.divergence(u, v), weights, squares, norms[start:])
         return Moments(
             squares, norms, *((deviations.min(axis=0), deviations.max(axis=0)) if extremes else ())
         )

@@ -140,10 +140,11 @@ def _powers(details: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, n
     powers, counts = np.zeros((2, 1 + bands.OCTAVES)), np.zeros(1 + bands.OCTAVES)
     for band, (detail, known) in enumerate(details):
         counts[band] = np.count_nonzero(known)
+        where = ... if counts[band] == known.size else known
         for part in range(2 if counts[band] else 0):
-            powers[part, band] = bands.typical_power(detail[part][known])
+            powers[part, band] = bands.typical_power(detail[part][where])
             if band > 1:  # It is known only away from the edges, where the noise may have another size.
-                there = bands.typical_power(_middle(details[1][0][part], known.shape)[known])
+                there = bands.typical_power(_middle(details[1][0][part], known.shape)[where])
                 powers[part, band] *= powers[part, 1] / there if there else 0
     powers[:, 0] = powers[:, 0].mean()
     return powers, counts

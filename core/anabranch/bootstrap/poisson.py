@@ -1,9 +1,10 @@
 """Poisson's equation with no boundary condition: the source convolved with ln(r) / (2 pi), by FFT."""
 
 from functools import lru_cache
+from itertools import permutations
 
 import numpy as np
-from scipy import fft
+from scipy import fft, sparse
 
 from anabranch.bootstrap.surface import Surface
 
@@ -43,14 +44,21 @@ def green_spectrum(ny: int, nx: int, dy: float, dx: float, spherical: bool, peri
 
 def _resampled(values: np.ndarray, nodes: np.ndarray, wanted: np.ndarray, axis: int) -> np.ndarray:
     """Cubic interpolation through the four nearest nodes, constant beyond the ends."""
-    wanted, order = wanted.clip(nodes[0], nodes[-1]), min(4, len(nodes))
-    first = (np.searchsorted(nodes, wanted) - 2).clip(0, len(nodes) - order)
-    total = np.zeros(())
-    for k in range(order):
-        others = [nodes[first + m] for m in range(order) if m != k]
-        weight = np.prod([(wanted - other) / (nodes[first + k] - other) for other in others], axis=0)
-        total = total + values.take(first + k, axis) * np.expand_dims(weight, 1 - axis)
-    return total
+    matrix = _interpolation(nodes.tobytes(), wanted.tobytes())
+    return (matrix @ values.T).T if axis else matrix @ values
+
+
+@lru_cache(maxsize=4)
+def _interpolation(node_bytes: bytes, wanted_bytes: bytes) -> sparse.csr_array:
+    """Every step of a series needs the same four. The float64 axes come as bytes, which can be a key."""
+    nodes = np.frombuffer(node_bytes)
+    wanted, order = np.frombuffer(wanted_bytes).clip(nodes[0], nodes[-1]), min(4, len(nodes))
+    near = (np.searchsorted(nodes, wanted) - 2).clip(0, len(nodes) - order)[:, None] + np.arange(order)
+    weights = np.ones(near.shape)
+    for k, m in permutations(range(order), 2):
+        weights[:, k] *= (wanted - nodes[near[:, m]]) / (nodes[near[:, k]] - nodes[near[:, m]])
+    starts = np.arange(len(wanted) + 1) * order
+    return sparse.csr_array((weights.ravel(), near.ravel(), starts), (len(wanted), len(nodes)))
 
 
 def _counter_source(surface: Surface) -> np.ndarray:

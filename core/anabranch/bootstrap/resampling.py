@@ -1,6 +1,7 @@
 """Realizations: the field, plus the flow of a smoothed block-bootstrap perturbation of its potentials."""
 
 from collections import deque
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,16 @@ def _convolved(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     """Only where the kernel fits inside `values`."""
     shape = [fft.next_fast_len(size) for size in values.shape]
     waves = fft.fft2(values, shape)
-    waves *= fft.fft(fft.fft(kernel, shape[1]), shape[0], axis=0)
+    waves *= _spectrum(kernel.tobytes(), len(kernel), *shape)
     return fft.ifft2(waves, overwrite_x=True)[
         len(kernel) - 1 : len(values), len(kernel) - 1 : values.shape[1]
     ]
+
+
+@lru_cache(maxsize=1)
+def _spectrum(kernel: bytes, side: int, rows: int, columns: int) -> np.ndarray:
+    """Every step of a series needs the same one."""
+    return fft.fft(fft.fft(np.frombuffer(kernel).reshape(side, side), columns), rows, axis=0)
 
 
 def mean_draw(sectors: np.ndarray) -> np.ndarray:

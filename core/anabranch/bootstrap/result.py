@@ -20,7 +20,7 @@ from anabranch.bootstrap.noise import Noise, estimate_noise
 from anabranch.bootstrap.redrawing import DRAWN_BY, lazy_realizations
 from anabranch.bootstrap.resampling import drawer_for, gain_for
 from anabranch.bootstrap.settings import MOST_PLACED, SAMPLED_NODES, BootstrapSettings
-from anabranch.bootstrap.variables import ERRORS, SCALARS, SPREADS, VECTORS, describe
+from anabranch.bootstrap.variables import ERRORS, SCALARS, SPREADS, VECTORS, descriptions
 from anabranch.bootstrap.vortices import Vortex, VortexGauge
 from anabranch.errors import InputError
 from anabranch.fields import Fields
@@ -199,8 +199,8 @@ def _assemble(case: Case, survey: _Survey) -> xr.Dataset:
         name: (("time", *dims), values) if series else (dims, values[0])
         for name, (dims, values) in by_time.items()
     }
-    result = case.field.result(
-        {name: (*entry, describe(name, case.field)) for name, entry in data.items()}, **attrs
-    )
+    attributes = descriptions(case.field)
+    variables = {name: (*entry, attributes[name]) for name, entry in data.items()}
     members = np.arange(settings.count, dtype=np.int32)
-    return result.assign_coords(member=("member", members, {"standard_name": "realization"}))
+    variables["member"] = ("member", members, {"standard_name": "realization"})
+    return case.field.result(variables, **attrs)

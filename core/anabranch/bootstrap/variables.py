@@ -43,8 +43,8 @@ _LONG_NAMES = {
 }
 
 
-def describe(name: str, field: Fields) -> dict[str, str]:
-    """The attributes of a variable. Where the input states no units, neither does the result."""
+def descriptions(field: Fields) -> dict[str, dict[str, str]]:
+    """The attributes of each variable. Where the input states no units, neither does the result."""
     speed, length = (str(field.data[part].attrs.get("units", "")) for part in "ux")
     rate = potential = ""
     if units.metres_per_second(speed) and (field.grid.spherical or units.metres(length)):
@@ -55,5 +55,8 @@ def describe(name: str, field: Fields) -> dict[str, str]:
     units_of = dict.fromkeys(("coverage", "suspect", "noise_length", "circulation_gaps"), "1")
     units_of |= dict.fromkeys(("phi", "psi", "circulation"), potential)
     units_of |= dict.fromkeys(("curl", "divergence"), rate)
-    unit = units_of.get(name.removesuffix("_rmse").removesuffix("_error"), speed)
-    return {"long_name": _LONG_NAMES[name]} | ({"units": unit} if unit else {})
+    attributes = {}
+    for name, words in _LONG_NAMES.items():
+        unit = units_of.get(name.removesuffix("_rmse").removesuffix("_error"), speed)
+        attributes[name] = {"long_name": words} | ({"units": unit} if unit else {})
+    return attributes
