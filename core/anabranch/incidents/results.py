@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from anabranch.intake.variables import Variable
 
+ALERT_SCORE = 0.8
+"""An incident that pages scores at least this. One that a verdict has quieted may, too."""
+
 Verdict = Literal["real", "false_alarm"]
 NoticeKind = Literal["opened", "alert", "worse", "closed"]
 
@@ -28,6 +31,13 @@ class Deviation:
     worst: float | None = None
     usual_low: float | None = None
     usual_high: float | None = None
+
+    @property
+    def beyond(self) -> float:
+        """How far `worst` lies above the usual range, or below it if negative."""
+        if self.worst is None or self.usual_low is None or self.usual_high is None:
+            return 0.0
+        return self.worst - min(max(self.worst, self.usual_low), self.usual_high)
 
 
 @dataclass(slots=True, kw_only=True)

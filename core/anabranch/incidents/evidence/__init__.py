@@ -1,0 +1,1 @@
+"""The kinds of evidence that each variable gives at each record."""

@@ -1,0 +1,184 @@
+"""What the kernels keep, in arrays whose first axis is the key and whose last is the variable.
+
+Values are float32, less their variable's `origin`, so that a large offset costs no precision.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch.simd import WIDTH, aligned
+
+KINDS = 9
+JUMP, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS = range(KINDS)
+TOP, BOTTOM = KINDS, KINDS + 1  # the value and its negative have peaks too, which give the usual range
+TRACKS = KINDS + 2
+
+# The rows of `State.rows`. Each of the first four names the first of a run, with a row for each kind.
+SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
+(
+    LAST,  # the latest value
+    SEEN,  # how many values there have been
+    RESOLUTION,  # the smallest step so far
+    MEAN,
+    SLOW,  # an average that follows the value
+    PACE,  # the mean size of a step
+    REPEATS,  # how long the value has not changed
+    GAP_SHARE,
+    MEMBER,  # 1 while the variable is part of an incident
+    DAMPING,
+    DAY_LOW,
+    DAY_HIGH,
+    WEEK_LOW,
+    WEEK_HIGH,
+    SLOT_SUM,
+    SLOT_COUNT,
+    SLOT_SWING,
+    LOW,  # the usual range
+    HIGH,
+    RELATED,  # 0 once other variables predict this one, and NaN until then
+    FORMER,  # the mean before a change was accepted
+    FORMER_LOW,
+    FORMER_HIGH,
+    FORMER_PACE,
+    ROWS,
+) = range(PEAK + TRACKS, PEAK + TRACKS + 25)
+
+# The rows of `State.work`, which describe the record in hand. NaN stands for "not measured".
+RESIDUAL = 0
+VALUE, STEP, CENTRED, FILLED, HEED, RATIO, WORK_ROWS = range(KINDS, KINDS + 7)
+
+BLOCKS = 64
+TRAIL = 256
+PANEL = 2 * WIDTH
+DAY_SLOTS, WEEK_SLOTS = 200, 344
+LARGEST = 1e18  # its square is still a float32
+TINY = np.float32(1e-30)
+
+KEY = np.dtype(
+    [
+        ("records", "i8"),
+        ("variables", "i8"),
+        ("members", "i8"),
+        ("fired", "i8"),  # the count of records when a rule last fired
+        ("blocks", "i8"),
+        ("block_start", "i8"),
+        ("block_length", "i8"),
+        ("block_time", "f8"),
+        ("clock", "f8"),
+        ("doubted_time", "f8"),
+        ("first_time", "f8"),
+        ("slot", "i8"),
+        ("samples", "i8"),  # of the covariance
+        ("fitted_samples", "i8"),
+        ("limit", "f8"),
+        ("broad_limit", "f8"),
+        ("broad_routine", "f8"),
+        ("broad_peak", "f8"),
+        ("broad_slot_peak", "f8"),
+        ("jumpiness", "f8"),
+        ("afterglow", "f8"),
+        ("broad_peaks", "f4", BLOCKS),
+        ("broad_slots", "f4", DAY_SLOTS),
+        ("day_tags", "i4", DAY_SLOTS),
+        ("week_tags", "i4", WEEK_SLOTS),
+        ("trail_rows", "i8", TRAIL),
+        ("trail_times", "f8", TRAIL),
+    ],
+    align=True,
+)
+
+MEMBERSHIP = np.dtype(
+    [
+        ("news", "i8"),  # what the latest record did to it, as the flags in `members`
+        ("joined", "i8"),  # counts of the key's records, like the next two
+        ("hot", "i8"),
+        ("unusual", "i8"),
+        ("outside", "i8"),  # how many of its values lay outside the range
+        ("last_row", "i8"),
+        ("last_time", "f8"),
+        ("peak_row", "i8"),
+        ("low", "f8"),  # from here to `told`, in the variable's own units
+        ("high", "f8"),
+        ("least", "f8"),
+        ("greatest", "f8"),
+        ("value", "f8"),
+        ("told", "f8"),
+        ("weight", "f8"),  # of `value`, in records
+        ("rhythm", "f8", (2, 2)),  # the usual range at this time of day, and of the week
+        ("slow", "f4"),
+        ("worst", "f4", KINDS),  # each smoothed residual's largest size
+        ("severity", "f4", KINDS),  # the same, over its limit
+    ],
+    align=True,
+)
+
+
+class State(NamedTuple):
+    """The shapes are in `blank`. `work` belongs to no key."""
+
+    keys: NDArray[np.void]
+    origin: NDArray[np.float64]
+    rows: NDArray[np.float32]
+    peaks: NDArray[np.float32]
+    records: NDArray[np.float32]
+    usuals: NDArray[np.float32]
+    at_home: NDArray[np.int64]
+    days: NDArray[np.float32]
+    swings: NDArray[np.float32]
+    weeks: NDArray[np.float32]
+    covariance: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    trail: NDArray[np.float32]
+    members: NDArray[np.void]
+    work: NDArray[np.float32]
+
+
+KEPT = State._fields[:-1]
+
+
+def blank(keys: int, variables: int) -> State:
+    """Room for that many keys. It takes no memory until `clear` makes a key ready."""
+    width = -(-max(variables, 1) // WIDTH) * WIDTH
+    return State(
+        keys=np.zeros(keys, KEY),
+        origin=np.zeros((keys, variables)),
+        rows=aligned((keys, ROWS, width)),
+        peaks=np.zeros((keys, BLOCKS, TRACKS, variables), np.float32),
+        records=np.zeros((keys, KINDS, variables), np.float32),
+        usuals=np.zeros((keys, KINDS, variables), np.float32),
+        at_home=np.zeros((keys, KINDS, variables), np.int64),
+        days=np.zeros((keys, DAY_SLOTS, variables), np.float32),
+        swings=np.zeros((keys, DAY_SLOTS, variables), np.float32),
+        weeks=np.zeros((keys, WEEK_SLOTS, variables), np.float32),
+        covariance=aligned((keys, min(variables, PANEL), width)),
+        weights=aligned((keys, min(variables, PANEL), width)),
+        trail=np.zeros((keys, TRAIL, variables), np.float32),
+        members=np.zeros((keys, variables), MEMBERSHIP),
+        work=aligned((WORK_ROWS, width)),
+    )
+
+
+def clear(state: State, keys: slice) -> None:
+    """Makes these keys as if they had had no record."""
+    for name in KEPT:
+        getattr(state, name)[keys] = 0
+    for array in (state.origin, state.days, state.swings, state.weeks, state.trail):
+        array[keys] = np.nan
+    state.peaks[keys] = -np.inf
+    rows = state.rows[keys]
+    rows[:, PEAK : PEAK + TRACKS] = -np.inf
+    rows[:, [LAST, DAY_LOW, DAY_HIGH, WEEK_LOW, WEEK_HIGH, LOW, HIGH, RELATED, FORMER]] = np.nan
+    rows[:, RESOLUTION], rows[:, DAMPING] = np.inf, 1
+    scalars = state.keys[keys]
+    for name in ("clock", "doubted_time", "first_time", "block_time"):
+        scalars[name] = np.nan
+    scalars["day_tags"] = scalars["week_tags"] = scalars["slot"] = scalars["fired"] = -(2**30)
+    scalars["limit"] = scalars["broad_limit"] = np.inf
+
+
+def place(state: State, keys: slice | NDArray[np.intp], arrays: dict[str, NDArray]) -> None:
+    """Copies in the arrays of some keys, which may know fewer variables."""
+    for name, array in arrays.items():
+        getattr(state, name)[(keys, *map(slice, array.shape[1:]))] = array
