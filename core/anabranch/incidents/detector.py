@@ -99,7 +99,7 @@ class IncidentDetector:
             raise InputError(
                 f"excused has the shape {excused.shape}, but the records have {values.shape[::-1]}."
             )
-        pardons = _NOTHING_EXCUSED if excused is None else np.require(excused.T, bool, "CW")
+        pardons = _NOTHING_EXCUSED if excused is None else np.require(excused.T, bool, ["C", "W"])
         self._note_rates(values, names, set(rates))
         sources, slots = self._roster.sources(values, names), self._roster.slots_of(*codes)
         self.ledger.close(SILENCE, int(numbers[0]))
@@ -125,6 +125,7 @@ class IncidentDetector:
         variables: Sequence[Variable] | None = None,
         *,
         keys: Any = None,
+        rates: Collection[Variable] = (),
     ) -> None:
         """Learns normal records before the first update. They raise nothing, and take no row numbers."""
         if self._next_row:
@@ -132,6 +133,7 @@ class IncidentDetector:
         values, names = as_values(records, variables)
         if count := values.shape[1]:
             seconds, codes = as_seconds(times, count), as_codes(keys, count)
+            self._note_rates(values, names, set(rates))
             sources, slots = self._roster.sources(values, names), self._roster.slots_of(*codes)
             state = self._roster.state
             scan(
