@@ -1,144 +1,133 @@
-"""Joins the datasets of several files into one, without reading their values."""
+"""Joins the datasets of several files into one, by their real coordinates and without reading their values.
+
+It is not yet known which variables will be asked for. So axes that differ get names of their own, and a
+variable whose pieces do not fit together carries the reason, for the time when it is asked for.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from anabranch import InputError
-from anabranch.fields.axes import FILE, role_of
-from anabranch.fields.lazy import Box, lazy_variable, take
-
-_STACKED_ROLES = ("member", "time", "z")
-
-Piece = tuple[Path, xr.DataArray]
-
-
-def _own_name(name: Hashable, piece: Piece, namesakes: Sequence[Piece], part: xr.Dataset) -> Hashable:
-    """Tells apart variables that share a name but are not parts of one whole."""
-    path, array = piece
-    level = array.attrs.get("GRIB_typeOfLevel")
-    if level != namesakes[0][1].attrs.get("GRIB_typeOfLevel"):
-        return f"{name}_{level}"
-    # One image a field, each under its writer's default name.
-    images = part.attrs.get("source_format") == "vtk" and len(part.data_vars) == 1
-    return path.stem if images and len(namesakes) > 1 else name
+from anabranch.fields.axes import TWIN, own_name
+from anabranch.fields.conventions import decoded
+from anabranch.fields.gaps import values_at
+from anabranch.fields.lazy import computed
+from anabranch.fields.places import Places
+from anabranch.fields.variables import REFUSAL
+from anabranch_connectors.fields.stacking import STACKED_ROLES, Piece, onto, role, stack
 
 
 def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
     """Different variables stand side by side. A variable that recurs is stacked along what differs."""
     if len(parts) == 1:
         return parts[0][1]
-    namesakes: dict[Hashable, list[Piece]] = defaultdict(list)
+    axes: dict[Hashable, xr.DataArray] = {}
+    frames: dict[Any, list[Any]] = defaultdict(list)
     pieces: dict[Hashable, list[Piece]] = defaultdict(list)
+    rest: dict[Hashable, xr.Variable] = {}
+    held = [list(part.data_vars) for _, part in parts]
     for path, part in parts:
-        for name, array in part.data_vars.items():
-            namesakes[name].append((path, array))
-    for path, part in parts:
-        for name, array in part.data_vars.items():
-            pieces[_own_name(name, (path, array), namesakes[name], part)].append((path, array))
-    combined = xr.Dataset(attrs=parts[0][1].attrs)
-    for name, group in pieces.items():
-        path, array = group[0]
-        on_grid = {role_of(array.coords.to_dataset(), dim)[0] for dim in array.dims} >= {"x", "y"}
-        if len(group) > 1 and (on_grid or (array.ndim > 1 and not array.coords)):
-            array = _stack(group)
-        for dim in array.dims:
-            if dim in combined.dims and not _same(combined[dim].values, array[dim].values):
-                if len({path for path, _ in parts}) > 1:
-                    raise InputError(
-                        f'"{name}" in {path.name} does not share the "{dim}" of the other files '
-                        f"({array.sizes[dim]} values against {combined.sizes[dim]}, or other coordinates). "
-                        "Files that are read together must lie on one grid."
-                    )
-                array = array.rename({dim: f"{dim}{array.sizes[dim]}"})
-        fresh = {n: c.variable for n, c in array.coords.items() if n not in combined.variables}
-        combined = combined.drop_vars(
-            [d for d in array.dims if d in combined.coords and not combined[d].ndim]
+        part = _in_own_frame(decoded(part), frames)
+        part = onto(part, [dim for dim in part.dims if role(part, dim) not in STACKED_ROLES], axes)
+        flat = {dim for dim in part.dims if role(part, dim) not in STACKED_ROLES}
+        for name in part.data_vars:
+            variable = part.variables[name]
+            if variable.dtype.kind not in "fiub" or len(flat & set(variable.dims)) < 2:
+                rest.setdefault(name, variable)
+                continue
+            key = name
+            for kind in ("GRIB_typeOfLevel", "GRIB_stepType"):
+                if key in pieces and variable.attrs.get(kind) != pieces[key][0][1].attrs.get(kind):
+                    key = f"{key}_{variable.attrs.get(kind)}"
+            if part.attrs.get("source_format") == "vtk" and held.count([name]) > 1:
+                key = path.stem  # one image a field, each under its writer's default name
+            pieces[key].append((path, part[name]))
+    arrays = {name: _whole(group) for name, group in pieces.items()}
+    variables, coordinates, differing = {}, {}, _differing_scalars(list(arrays.values()))  # type: ignore[var-annotated]
+    for name in sorted(arrays, key=lambda name: -arrays[name].size):
+        array = _with_axes(arrays[name], differing)
+        array = onto(
+            array, [dim for dim in array.dims if dim not in axes or role(array, dim) in STACKED_ROLES], axes
         )
-        combined = combined.assign_coords(
-            fresh | {d: array[d].variable for d in array.indexes if d not in combined.dims}
-        )
-        combined[name] = array.variable
+        variables[name] = array.variable.copy(deep=False)
+        variables[name].attrs["in_file"] = f" in {pieces[name][0][0].name}"
+        coordinates = {
+            **array.coords.variables,
+            **coordinates,
+            **{d: axes[d].variable for d in array.indexes},
+        }
+    combined = xr.Dataset({name: variables[name] for name in arrays}, coordinates, parts[0][1].attrs)
+    for name, variable in rest.items():
+        if name not in (*combined.variables, *combined.dims) and all(
+            combined.sizes.get(dim, size) == size for dim, size in variable.sizes.items()
+        ):
+            combined[name] = variable
     return combined
 
 
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.shape == second.shape and "f" in (first.dtype.kind, second.dtype.kind):
-        return {first.dtype.kind, second.dtype.kind} <= set("fiu") and np.allclose(
-            first, second, 1e-6, 0, True
-        )
-    return np.array_equal(first, second)
+def _in_own_frame(part: xr.Dataset, frames: dict[Any, list[Any]]) -> xr.Dataset:
+    """Renames y and x where earlier files used them for other places, orientations or projections."""
+    for first in part.data_vars:
+        roles = {role(part, dim): dim for dim in part.variables[first].dims}
+        if {"x", "y"} <= set(roles) and not any("_stag" in str(dim) for dim in roles.values()):
+            break
+    else:
+        return part
+    places = Places(part, first, (roles["y"], roles["x"]), {})
+    angles = {} if places.has_axes else places.angles
+    numbers = [value for _, value in sorted(places.mapping.items()) if np.asarray(value).dtype.kind in "fi"]
+    frame = (
+        np.array([angle.values for angle in angles.values()]) % 360,
+        np.ravel(part.attrs.get("source_axes", [])),
+        np.hstack([[], *numbers]),
+    )
+
+    def agrees(known: Any) -> bool:
+        stated = [(a, b) for a, b in zip(frame, known, strict=True) if a.size and b.size]
+        return all(a.shape == b.shape and np.allclose(a, b, 0, 1e-4, True) for a, b in stated)
+
+    known = frames[tuple(map(own_name, places.plane))]
+    known += [] if any(map(agrees, known)) else [frame]
+    number = list(map(agrees, known)).index(True)
+    part = part.assign_coords(angles)
+    return (
+        part.rename({name: f"{name}{TWIN}{number}{TWIN}" for name in (*places.plane, *angles)})
+        if number
+        else part
+    )
 
 
-def _differing(arrays: Sequence[xr.DataArray]) -> list[Hashable]:
-    """For each of member, time and level, the coordinate that tells the arrays apart, if one does."""
-    first = arrays[0]
-    coordinates = first.coords.to_dataset()
-    found: dict[str, Hashable] = {}
-    for name in sorted(first.coords, key=lambda name: (name not in first.dims, name != "valid_time")):
-        role = role_of(coordinates, name)[0]
-        usable = all(name in a.coords and a[name].dims in ((), (name,)) for a in arrays)
-        if (
-            role in _STACKED_ROLES
-            and usable
-            and not all(_same(first[name].values, a[name].values) for a in arrays)
-        ):
-            found.setdefault(str(role), name)
-    return [found[role] for role in _STACKED_ROLES if role in found]
+def _whole(group: Sequence[Piece]) -> xr.DataArray:
+    try:
+        return stack(group) if len(group) > 1 else group[0][1]
+    except InputError as error:
+        return group[0][1].assign_attrs({REFUSAL: str(error)})
 
 
-def _stack(group: Sequence[Piece]) -> xr.DataArray:
-    arrays = [array for _, array in group]
-    along = _differing(arrays)
-    labels = [[np.atleast_1d(array[name].values) for name in along] for array in arrays]
-    keys = [tuple(label[0] for label in own) for own in labels]
-    if len(set(keys)) < len(keys):  # nothing in the files tells them apart, so their order does
-        roles = [role_of(arrays[0].coords.to_dataset(), dim)[0] for dim in (*arrays[0].dims, *along)]
-        if "member" in roles or along:
-            again = group[next(i for i, key in enumerate(keys) if key in keys[:i])][0]
-            raise InputError(
-                f'{again.name} holds "{arrays[0].name}" for the same members and times as another file.'
-            )
-        along = [FILE]
-        labels = [[np.array([i])] for i in range(len(arrays))]
-    coordinates = [np.unique(np.concatenate(column)) for column in zip(*labels, strict=True)]
-    places = [
-        [np.searchsorted(c, label) for c, label in zip(coordinates, own, strict=True)] for own in labels
-    ]
-    first = arrays[0]
-    rest = {dim: size for dim, size in first.sizes.items() if dim not in along}
-    for path, array in group:
-        if set(array.dims) - set(along) != set(rest) or not all(
-            _same(first[d].values, array[d].values) for d in rest
-        ):
-            raise InputError(
-                f'"{first.name}" in {path.name} lies on another grid than in {group[0][0].name}.'
-            )
-        if array.attrs.get("units") != first.attrs.get("units"):
-            raise InputError(f'"{first.name}" has other units in {path.name} than in {group[0][0].name}.')
-    sizes = dict(zip(along, map(len, coordinates), strict=True)) | rest
-    dtype = np.result_type(first.dtype, np.float32)
+def _differing_scalars(arrays: Sequence[xr.DataArray]) -> set[Hashable]:
+    """The single levels, times and members that do not hold for every variable."""
+    named = [array.coords.variables for array in arrays]
+    lone = {name: own[name] for own in named for name in own if not own[name].ndim}
+    return {name for name in lone if not all(name in own and own[name].equals(lone[name]) for own in named)}
 
-    def read(box: Box) -> np.ndarray:
-        wanted = [np.arange(size)[span] for size, span in zip(sizes.values(), box, strict=True)]
-        values = np.full([len(at) for at in wanted], np.nan, dtype)
-        for array, place in zip(arrays, places, strict=True):
-            shared = [
-                np.intersect1d(w, p, return_indices=True)[1:] for w, p in zip(wanted, place, strict=False)
-            ]
-            if all(len(target) for target, _ in shared):
-                positions = [source for _, source in shared] + wanted[len(along) :]
-                part = take(array.variable, dict(zip(sizes, positions, strict=True)))
-                values[np.ix_(*(target for target, _ in shared))] = part
-        return values
 
-    # Packed limits differ from file to file, so none can stand for the stack.
-    attrs = {key: value for key, value in first.attrs.items() if not key.startswith("valid_")}
-    coords = {n: c.variable for n, c in first.coords.items() if c.ndim and set(c.dims) <= set(rest)}
-    name: Hashable
-    for name, values in zip(along, coordinates, strict=True):
-        coords[name] = xr.Variable(name, values, first[name].attrs if name in first.coords else {})
-    return xr.DataArray(lazy_variable(sizes, dtype, read, attrs), coords, name=first.name)
+def _with_axes(array: xr.DataArray, differing: set[Hashable]) -> xr.DataArray:
+    """Makes those into axes of length 1, so that each stays with its own variable."""
+    lone = [name for name in differing if name in array.coords and not array.coords[name].ndim]
+    taken, fresh = {role(array, dim) for dim in array.dims}, {}
+    for name in sorted(lone, key=lambda name: (name != "valid_time", str(name))):
+        if role(array, name) in set(STACKED_ROLES) - taken:
+            taken.add(role(array, name))
+            fresh[name] = array.coords[name].variable.set_dims([name])
+    array = array.drop_vars(lone)
+    if not fresh:
+        return array
+    sizes = dict.fromkeys(fresh, 1) | dict(array.sizes)
+    variable = computed(sizes, array.variable, partial(values_at, array.variable))
+    return xr.DataArray(variable, {**array.coords.variables, **fresh})

@@ -1,8 +1,10 @@
 """NIfTI and VTK images. Their `source_*` attributes let labels be written in the same geometry."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,38 @@ from anabranch import InputError
 from anabranch.fields.lazy import Box, lazy_variable
 
 
-def _image_coordinates(shape: Any, origin: Any, spacing: Any, units: str = "") -> dict[str, Any]:
-    attrs = {"units": units} if units else {}
-    return {
-        a: (a, o + s * np.arange(n), attrs) for a, n, o, s in zip("xyz", shape, origin, spacing, strict=False)
-    }
+@dataclass(frozen=True)
+class _Orientation:
+    """An image's axes, named x, y and z after the world's axes that they lie nearest to.
 
+    `axes` has a unit vector for each of x, y and z as its columns, and coordinates are distances along
+    these. So two images of one space get the same coordinates, however each orders and flips its voxels.
+    """
 
-def _geometry(kind: str, coordinates: dict[str, Any], **more: Any) -> dict[str, Any]:
-    axes = {f"source_{axis}": coordinates[axis][1] if axis in coordinates else np.zeros(1) for axis in "xyz"}
-    return {"source_format": kind} | axes | {f"source_{key}": value for key, value in more.items()}
+    names: str  # of the voxel axes, in the file's order
+    axes: np.ndarray
+    nodes: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, steps: np.ndarray, origin: np.ndarray, shape: Sequence[int]) -> "_Orientation":
+        """`steps` has, as its columns, the move in the world for one step along each voxel axis."""
+        lengths = np.linalg.norm(steps, axis=0)
+        steps = np.where(lengths > 0, steps, np.eye(3))  # a single slice may state no thickness
+        lengths = np.linalg.norm(steps, axis=0)
+        turned = steps / lengths
+        order = list(max(permutations(range(3)), key=lambda o: np.abs(turned[list(o), range(3)]).sum()))
+        signs = np.where(turned[order, range(3)] < 0, -1, 1)
+        axes = (turned * signs)[:, np.argsort(order)]
+        start = np.linalg.solve(axes, origin)
+        nodes = {
+            "xyz"[w]: start[w] + signs[i] * lengths[i] * np.arange([*shape, 1, 1][i])
+            for i, w in enumerate(order)
+        }
+        return cls("".join(nodes), axes, nodes)
+
+    def attrs(self, kind: str, **more: Any) -> dict[str, Any]:
+        said = {"format": kind, "order": self.names, "axes": self.axes.ravel()} | self.nodes | more
+        return {f"source_{key}": value for key, value in said.items()}
 
 
 def open_nifti(path: Path) -> list[xr.Dataset]:
@@ -34,14 +58,21 @@ def open_nifti(path: Path) -> list[xr.Dataset]:
         raise InputError(
             f"{path.name} has {len(shape)} dimensions. At most x, y, z, time and components are read."
         )
-    # World coordinates where the voxel axes follow the world's; otherwise distances along the voxel axes.
-    aligned = np.allclose(affine[:3, :3], np.diag(np.diag(affine)[:3]))
-    origin, spacing = (
-        (affine[:3, 3], np.diag(affine)) if aligned else (np.zeros(3), np.linalg.norm(affine, axis=0))
+    orientation, (units, time_units) = (
+        _Orientation.of(affine[:3, :3], affine[:3, 3], shape),
+        header.get_xyzt_units(),
     )
-    units = header.get_xyzt_units()[0]
-    coordinates = _image_coordinates(shape, origin, spacing, "mm" if units == "unknown" else units)
-    sizes = dict(zip(("x", "y", "z", "time", "component"), shape, strict=False))
+    sizes = dict(zip((*orientation.names, "time", "component"), shape, strict=False))
+    attrs = {"units": "mm" if units == "unknown" else units}
+    coordinates: dict[str, Any] = {
+        axis: (axis, nodes, attrs) for axis, nodes in orientation.nodes.items() if axis in sizes
+    }
+    if sizes.get("time", 1) > 1 and time_units.endswith("sec") and header["pixdim"][4] > 0:
+        coordinates["time"] = (
+            "time",
+            np.arange(sizes["time"]) * float(header["pixdim"][4]),
+            {"units": time_units},
+        )
     dtype = np.result_type(image.get_data_dtype(), np.float32)
     packed = path.name.lower().endswith(".gz")
     if not packed:
@@ -49,14 +80,8 @@ def open_nifti(path: Path) -> list[xr.Dataset]:
     source = cache(lambda: np.asarray(image.dataobj, dtype) if packed else image.dataobj)  # gzip cannot seek
     name = Path(path.stem if packed else path).stem
     codes = [int(header["sform_code"]), int(header["qform_code"])]
-    attrs = _geometry("nifti", coordinates, affine=affine.ravel(), codes=codes, units=units)
-    return [
-        xr.Dataset(
-            {name: lazy_variable(sizes, dtype, lambda box: source()[box])},
-            coordinates,
-            attrs,
-        )
-    ]
+    geometry = orientation.attrs("nifti", affine=affine.ravel(), codes=codes, units=units)
+    return [xr.Dataset({name: lazy_variable(sizes, dtype, lambda box: source()[box])}, coordinates, geometry)]
 
 
 class _VtkFile:
@@ -79,6 +104,7 @@ class _VtkFile:
         if self._legacy:
             self._reader.ReadAllScalarsOn()
             self._reader.ReadAllVectorsOn()
+            self._reader.ReadAllFieldsOn()
         else:
             self._reader.UpdateInformation()
             self._select(lambda name: False)
@@ -93,11 +119,16 @@ class _VtkFile:
             low, high = np.reshape(self.grid.GetExtent(), (3, 2)).T
             self._reader.UpdateExtent(np.column_stack([low, np.minimum(low + 1, high)]).ravel().tolist())
             corner = self._output()
-        self.on_cells = not corner.GetPointData().GetNumberOfArrays()
+        points = corner.GetPointData()
+        self.on_cells = all(
+            str(points.GetArrayName(i)).startswith("vtk") for i in range(points.GetNumberOfArrays())
+        )
         data = self._data(corner)
         self.arrays = list(filter(None, map(data.GetArray, range(data.GetNumberOfArrays()))))
-        # The components of a vector are read one after another, from the same planes.
-        self.planes = lru_cache(maxsize=1)(self._planes)
+        # The components of a vector are read one after another, from the same planes and masks.
+        self.planes = lru_cache(maxsize=1 + sum(str(a.GetName()).startswith("vtk") for a in self.arrays))(
+            self._planes
+        )
 
     def _select(self, wanted: Callable[[str], bool]) -> None:
         for names in (self._reader.GetPointDataArraySelection(), self._reader.GetCellDataArraySelection()):
@@ -135,32 +166,52 @@ def open_vtk(path: Path) -> list[xr.Dataset]:
     from vtkmodules.util.numpy_support import vtk_to_numpy
 
     file = _VtkFile(path)
-    grid, turn = file.grid, np.eye(3)
-    more: dict[str, Any] = {}
+    grid, more = file.grid, {}
     if grid.IsA("vtkImageData"):
         extent, origin, spacing = map(np.array, (grid.GetExtent(), grid.GetOrigin(), grid.GetSpacing()))
-        nodes = _image_coordinates(grid.GetDimensions(), origin + extent[::2] * spacing, spacing)
         turn = np.reshape(grid.GetDirectionMatrix().GetData(), (3, 3))
+        orientation = _Orientation.of(
+            turn * spacing, origin + turn @ (extent[::2] * spacing), grid.GetDimensions()
+        )
         more = {"extent": extent, "origin": origin, "spacing": spacing, "direction": turn.ravel()}
     else:
         along = (grid.GetXCoordinates(), grid.GetYCoordinates(), grid.GetZCoordinates())
-        nodes = {axis: (axis, vtk_to_numpy(a).astype(float)) for axis, a in zip("xyz", along, strict=True)}
-    coordinates = {axis: places_along(nodes[axis][1], file.on_cells) for axis in "zyx"}
+        nodes = {axis: vtk_to_numpy(a).astype(float) for axis, a in zip("xyz", along, strict=True)}
+        orientation = _Orientation("xyz", np.eye(3), nodes)
+    coordinates = {
+        axis: places_along(orientation.nodes[axis], file.on_cells) for axis in orientation.names[::-1]
+    }
+    sizes, names = (
+        {axis: len(values) for axis, values in coordinates.items()},
+        [a.GetName() for a in file.arrays],
+    )
+    hidden = {
+        "vtkValidPointMask": lambda flags: flags == 0,
+        "vtkGhostType": lambda flags: flags & (32 if file.on_cells else 2) != 0,
+    }
 
     def read(name: str, component: int, box: Box) -> np.ndarray:
-        values = file.planes(name, box[0].start, box[0].stop)[:: box[0].step, box[1], box[2]]
-        # Vectors are stored along the world's axes, and wanted along the grid's.
-        turned = values.shape[-1] == 3 and not np.array_equal(turn, np.eye(3))
-        return values @ turn[:, component] if turned else values[..., component]
+        def part(name: str) -> np.ndarray:
+            return file.planes(name, box[0].start, box[0].stop)[:: box[0].step, box[1], box[2]]
 
-    variables, sizes = {}, {axis: len(values) for axis, values in coordinates.items()}
-    for array in file.arrays:
-        name, count = array.GetName(), array.GetNumberOfComponents()
+        values = part(name)
+        # Vectors are stored along the world's axes, and wanted along the grid's.
+        turned = values.shape[-1] == 3 and not np.array_equal(orientation.axes, np.eye(3))
+        values = values @ np.linalg.inv(orientation.axes)[component] if turned else values[..., component]
+        for mask in set(hidden) & set(names):
+            values = np.where(hidden[mask](part(mask)[..., 0]), np.nan, values)
+        return values
+
+    variables = {}
+    for name, array in zip(names, file.arrays, strict=True):
+        count, dtype = array.GetNumberOfComponents(), np.result_type(vtk_to_numpy(array).dtype, np.float32)
         for i, end in enumerate("xyz"[:count] if count <= 3 else range(count)):
             if name and not name.startswith("vtk"):
-                variable = lazy_variable(sizes, vtk_to_numpy(array).dtype, partial(read, name, i))
+                variable = lazy_variable(sizes, dtype, partial(read, name, i))
                 variables[name if count == 1 else f"{name.rstrip('_')}_{end}"] = variable
-    return [xr.Dataset(variables, coordinates, _geometry("vtk", nodes, on_cells=int(file.on_cells), **more))]
+    if time := grid.GetFieldData().GetArray("TimeValue"):
+        coordinates["time"] = time.GetTuple1(0)
+    return [xr.Dataset(variables, coordinates, orientation.attrs("vtk", on_cells=int(file.on_cells), **more))]
 
 
 def places_along(nodes: np.ndarray, on_cells: bool) -> np.ndarray:

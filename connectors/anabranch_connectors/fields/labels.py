@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from anabranch import InputError
+from anabranch.fields import in_standard_form
 from anabranch_connectors.fields.images import places_along
 from anabranch_connectors.fields.netcdf import write_netcdf
 from anabranch_connectors.fields.partial import in_place_when_whole
@@ -23,9 +24,9 @@ def label_suffixes(result: xr.Dataset) -> tuple[str, ...]:
 
 
 def _on_source_grid(labels: xr.DataArray, attrs: Mapping[Any, Any]) -> np.ndarray:
-    """The labels as (z, y, x) over the whole input, in its own directions."""
-    places, shape = [], []
-    for axis in "zyx":
+    """The labels over the whole input, in its own directions, with its first voxel axis last."""
+    places, shape, order = [], [], attrs.get("source_order", "xyz")[::-1]
+    for axis in order:
         nodes = places_along(np.atleast_1d(attrs[f"source_{axis}"]), attrs.get("source_on_cells", False))
         if axis not in labels.dims:
             labels = labels.drop_vars(axis, errors="ignore").expand_dims(
@@ -34,7 +35,7 @@ def _on_source_grid(labels: xr.DataArray, attrs: Mapping[Any, Any]) -> np.ndarra
         places.append(np.abs(labels[axis].values[:, None] - nodes).argmin(axis=1))
         shape.append(len(nodes))
     whole = np.full(shape, _OUTSIDE, np.promote_types(labels.dtype, np.int16))
-    whole[np.ix_(*places)] = labels.transpose("z", "y", "x").values
+    whole[np.ix_(*places)] = labels.transpose(*order).values
     return whole
 
 
@@ -85,7 +86,7 @@ def write_labels(result: xr.Dataset, name: str, path: str | PathLike[str]) -> No
 
     NIfTI and VTK files cover the whole input in its own geometry, with -1 beyond the region analysed.
     """
-    path, suffixes = Path(path), label_suffixes(result)
+    path, suffixes, result = Path(path), label_suffixes(result), in_standard_form(result)
     if not path.name.endswith(suffixes) and not (path.suffix == ".nii" and ".nii.gz" in suffixes):
         raise InputError(f"{path.name}: the labels of this input can be written as {' or '.join(suffixes)}.")
     if path.suffix == ".nc":

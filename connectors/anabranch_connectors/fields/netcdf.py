@@ -12,6 +12,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
+from anabranch.fields import like_input
 from anabranch_connectors.fields.partial import in_place_when_whole
 
 # The NetCDF library is not thread-safe, and xarray's own lock does not cover opening a file.
@@ -60,9 +61,10 @@ def write_netcdf(
 ) -> None:
     """Writes large variables slab by slab, so a lazy one is never held whole. No partial file is left.
 
-    `progress` gets the share done after each slab, and may raise to stop the writing.
+    A result gets its input's dimension names, coordinates and projection. `progress` gets the share done after
+    each slab, and may raise to stop the writing.
     """
-    dataset = dataset.drop_encoding()
+    dataset = like_input(dataset).drop_encoding()
     dataset.attrs = _storable({"Conventions": "CF-1.11"} | dataset.attrs)
     for variable in dataset.variables.values():
         variable.attrs = _storable(variable.attrs)
@@ -71,6 +73,9 @@ def write_netcdf(
         for n, a in dataset.data_vars.items()
         if a.nbytes > _SLAB_BYTES and a.dtype.kind in "fiu"
     }
+    for name, variable in large.items():  # xarray does this for those that it writes
+        if beside := [str(c) for c in dataset[name].coords if c not in variable.dims]:
+            variable.attrs["coordinates"] = " ".join(beside)
     small = dataset.drop_vars(large)
     encoding = {name: {"_FillValue": None} for name in small.indexes if small[name].dtype.kind == "f"}
     with _LOCK, in_place_when_whole(Path(path)) as partial:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -19,14 +19,20 @@ from anabranch_connectors.fields.images import open_nifti, open_vtk
 from anabranch_connectors.fields.netcdf import open_netcdf
 from anabranch_connectors.fields.piv import open_piv
 
-_GRIB_KEYS = ["DxInMetres", "DyInMetres", "resolutionAndComponentFlags"]
+_GRIB_KEYS = ["DxInMetres", "DyInMetres", "resolutionAndComponentFlags", "projString"]
 
 
 def _open_with(opener: Callable[..., xr.Dataset], path: Path, **options: Any) -> xr.Dataset:
     try:
         return opener(path.absolute(), cache=False, decode_timedelta=False, **options)
     except ValueError:  # such as "months since", which no calendar defines
-        return opener(path.absolute(), cache=False, decode_times=False, **options)
+        dataset = opener(path.absolute(), cache=False, decode_times=False, decode_timedelta=False, **options)
+    for dim in list(dataset.indexes):  # one variable's odd units must not leave the axes undecoded
+        with suppress(ValueError):
+            dataset.coords[dim] = xr.decode_cf(
+                xr.Dataset(coords={dim: dataset.variables[dim]}), decode_timedelta=False
+            ).variables[dim]
+    return dataset
 
 
 def _open_netcdf(path: Path) -> list[xr.Dataset]:

@@ -13,10 +13,10 @@ from anabranch import InputError
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _TITLE = re.compile(r"(.*?)\s*(?:[\[(](.*)[\])]|\s(\S+/\S+|[mcu]?m|pixels?|px))?")
 _COLUMNS = {
-    "x": r"x|x.?(pos|coord).*|pos.*x",
-    "y": r"y|y.?(pos|coord).*|pos.*y",
-    "u": r"u|[uv].?x|dx|(vel|disp).*[ux]|[ux].?(vel|comp|disp).*",
-    "v": r"v|[uv].?y|dy|(vel|disp).*[vy]|[vy].?(vel|comp|disp).*",
+    "x": r"x|x.?(pos|coord)[a-z]*|(pos|coord)[a-z]*.?x",
+    "y": r"y|y.?(pos|coord)[a-z]*|(pos|coord)[a-z]*.?y",
+    "u": r"u|[uv].?x|dx|(vel|velocity|disp|displacement).?[ux]|[ux].?(vel|velocity|comp|component|disp|displacement)",
+    "v": r"v|[uv].?y|dy|(vel|velocity|disp|displacement).?[vy]|[vy].?(vel|velocity|comp|component|disp|displacement)",
     "good": r"chc|is.?valid|valid|vector type",
     "bad": r"flags?|mask|invalid",
 }
@@ -96,9 +96,23 @@ def _roles(path: Path, table: pd.DataFrame, names: list[str]) -> dict[str, list[
         for role, pattern in _COLUMNS.items()
     }
     if all(found[role] for role in "xyuv"):
+        for role in "xyuv":
+            # "V" beside "Vx" and "Vy" is the speed.
+            paired = [
+                i
+                for i in found[role]
+                if role not in "uv"
+                or (len(names[i]) > 1) == (min(len(names[j]) for j in found["v" if role == "u" else "u"]) > 1)
+            ]
+            found[role] = paired or found[role]
+            if len({len(names[i]) > 1 for i in found[role]}) < len(found[role]):
+                raise InputError(
+                    f"{path.name}: {' or '.join(names[i] for i in found[role])} could be {role}. Keep one of them."
+                )
+            found[role].sort(key=lambda i: len(names[i]))
         return found
     count = table.shape[1]
-    if count < 4 or (len(names) == count and any(found[role] for role in "xyuv")):
+    if count < 4 or len(names) == count:
         held = ", ".join(names) or f"{count} columns"
         raise InputError(f"{path.name} has {held}. A PIV table needs the columns x, y, u and v.")
     # Further columns are flags if they hold only 0 and 1, or else signal to noise.
@@ -139,6 +153,8 @@ def open_piv(path: Path) -> list[xr.Dataset]:
             f"{path.name} holds no lines of numbers. A PIV table is UTF-8 text: x, y, u, v a line."
         )
     header, separator = [line for line in above if line.strip(" \t,;")], _separator(first.strip())
+    if re.search(r"(F|DATAPACKING)\s*=\s*BLOCK", " ".join(header), re.IGNORECASE):
+        raise InputError(f"{path.name} is a Tecplot file in BLOCK order. Save it in POINT order.")
     table = _table(path, body, len(above), separator)
     columns = _columns(header, separator, table.shape[1])
     found = _roles(path, table, [name for name, _ in columns])

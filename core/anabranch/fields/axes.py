@@ -11,6 +11,7 @@ from anabranch.fields import units
 
 ROLES = ("member", "time", "z", "y", "x")
 FILE = "file"  # the dimension of files that only their order tells apart
+TWIN = "#"  # "level#2" is a second "level", for variables that lie at other levels than the first
 
 _NAMES = {
     "member": r"(ens(emble)?_?)?members?|mem|ens(emble)?\d*|reali[sz]ations?|number|run|sample|perturbation",
@@ -28,16 +29,22 @@ _STANDARD_NAMES = {
     "x": r"(grid_)?longitude|projection_x_coordinate",
 }
 _ANGLE_NAME = re.compile(r"(?<![a-z])[a-z]?(lat(itude)?|lon(g|gitude)?)s?(?![a-z])")
-_UNNAMED = re.compile(r"(phony_)?dim_?\d+")
+UNNAMED = re.compile(r"(phony_)?dim_?\d+(#.*)?")
 _DEGREES = re.compile(r"deg(ree)?s?[ _]?(?:(?P<x>e(ast)?)|(?P<y>n(orth)?))", re.IGNORECASE)
+
+
+def own_name(dim: Hashable) -> str:
+    """A dimension's name in its file."""
+    return str(dim).partition(TWIN)[0]
 
 
 def role_named(name: str) -> str | None:
     """The role that a user means by a word such as "level" or "lon"."""
-    return next((role for role, pattern in _NAMES.items() if re.fullmatch(pattern, name.lower())), None)
+    name = own_name(name).lower()
+    return next((role for role, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
 
 
-def role_of(dataset: xr.Dataset, name: Hashable) -> tuple[str | None, int]:
+def role_of(dataset: xr.Dataset | xr.Coordinates, name: Hashable) -> tuple[str | None, int]:
     """A coordinate's role, and how sure that is: 2 by attributes, 1 by name, 0 as a last resort."""
     if name in dataset.variables:
         coordinate = dataset.variables[name]
@@ -73,6 +80,7 @@ def find_axes(
     """
     found: dict[str, Hashable] = {}
     for word, name in given.items():
+        name = next((str(dim) for dim in sizes if own_name(dim) == name), name)
         if (role := role_named(word)) is None or name not in sizes:
             raise InputError(
                 f"--axis {word}={name} needs a role (member, time, level, y or x) and one of the dimensions "
@@ -88,7 +96,7 @@ def find_axes(
                 choices = " or ".join(f"--axis {role}={dim}" for dim in best)
                 raise InputError(f"More than one dimension could be the {role} axis. Pass {choices}.")
             found[role] = best[0]
-    unnamed = [d for d in sizes if _UNNAMED.fullmatch(str(d)) and d not in found.values() and sizes[d] > 1]
+    unnamed = [d for d in sizes if UNNAMED.fullmatch(str(d)) and d not in found.values() and sizes[d] > 1]
     unnamed = [FILE] * (FILE in sizes and FILE not in found.values()) + unnamed
     for dim in unnamed[::-1]:
         wanted = [role for role in by_position if dim != FILE or role in ("member", "time")]
@@ -110,7 +118,55 @@ def is_angle(dataset: xr.Dataset, name: Hashable) -> bool:
     attrs = dataset.variables[name].attrs
     unit = str(attrs.get("units", "")).lower()
     words = f"{name} {attrs.get('standard_name', '')}".lower()
-    return unit.startswith("deg") or (not units.metres(unit) and bool(_ANGLE_NAME.search(words)))
+    if unit.startswith("deg") or re.fullmatch("l(on|at)_rho", own_name(name)):  # pyroms calls these metres
+        return True
+    return bool(_ANGLE_NAME.search(words)) and not units.metres(unit)
+
+
+def in_degrees(name: Hashable, angles: xr.Variable) -> np.ndarray:
+    unit = units.stated(angles)
+    if not re.match(r"$|(decimal.)?deg|°|meters$", unit, re.IGNORECASE):
+        if (degrees := units.factor(unit, "degree")) is None:
+            raise InputError(
+                f'"{name}" is in "{unit}", which is no known angle. Pass --units {name}=degrees.'
+            )
+        return angles.values * degrees
+    return angles.values
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """By way of text, so that a float32 0.1 becomes 0.1."""
+    return values.astype(str).astype(float) if values.dtype == np.float32 else values.astype(float)
+
+
+def converted(coordinate: xr.Variable, like: xr.Variable) -> np.ndarray | None:
+    """A coordinate's values in the units of another, or None if they are of another kind."""
+    values, own, other = np.atleast_1d(coordinate.values), units.stated(coordinate), units.stated(like)
+    if values.dtype.kind not in "fiu" or like.dtype.kind not in "fiu":
+        calendars = [getattr(np.ravel(v.values)[0], "calendar", v.dtype.kind) for v in (coordinate, like)]
+        return values if calendars[0] == calendars[1] else None
+    if own == other or not own or not other or own[:3] == other[:3] == "deg":
+        return values
+    return values * scale if (scale := units.factor(own, other)) else None
+
+
+def locate(wanted: xr.Variable, held: xr.Variable, wraps: bool = False) -> np.ndarray:
+    """The position in `held` of each value of `wanted`, or -1. Files round their coordinates."""
+    targets, values = np.atleast_1d(wanted.values), converted(held, wanted)
+    if values is None:
+        return np.full(len(targets), -1)
+    if values.dtype.kind not in "fiu":
+        places = {value: at for at, value in enumerate(values)}
+        return np.array([places.get(value, -1) for value in targets])
+    values, targets = values.astype(float), targets.astype(float)
+    steps = np.diff(np.unique(values))
+    slack = min(0.01 * steps.min(), 1e-4 * np.ptp(values) + 1e-6 * np.abs(values).max()) if len(steps) else 0
+    slack = slack or 2e-7 * abs(values[0])
+    if wraps:
+        values, targets = (values + slack) % 360, (targets + slack) % 360
+    order = np.argsort(values)
+    at = order[np.searchsorted(values[order], targets - slack).clip(max=len(order) - 1)]
+    return np.where(np.abs(values[at] - targets) <= slack, at, -1)
 
 
 def around_the_globe(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:

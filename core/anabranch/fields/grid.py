@@ -1,6 +1,8 @@
-"""The geometry of a rectilinear grid."""
+"""The geometry of a grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +31,13 @@ class Grid:
     z: np.ndarray | None = None
     spherical: bool = False
     periodic: bool = False
+    curvilinear: bool = False  # x and y are then typical distances along the grid's lines
+    measure: Callable[[], np.ndarray | None] | None = None
+
+    @cached_property
+    def stretch(self) -> np.ndarray | None:
+        """(2, y, x): the true length of a unit of x, and of y, on a projected or curvilinear grid."""
+        return self.measure() if self.measure else None
 
     @property
     def axes(self) -> dict[str, np.ndarray]:
@@ -50,7 +59,7 @@ class Grid:
         return bool(self.periodic and self.y[0] - reach <= -90 and self.y[-1] + reach >= 90)
 
     def __str__(self) -> str:
-        kind = "Cartesian"
+        kind = "curvilinear" if self.curvilinear else "Cartesian"
         if self.spherical:
             extent = "global" if self.whole_globe else "zonal band" if self.periodic else "regional"
             kind = f"latitude-longitude, {extent}"

@@ -8,17 +8,25 @@ import numpy as np
 import xarray as xr
 
 from anabranch.errors import InputError
-from anabranch.fields.axes import around_the_globe, find_axes, is_angle, role_named, role_of
+from anabranch.fields.axes import (
+    around_the_globe,
+    as_floats,
+    find_axes,
+    in_degrees,
+    is_angle,
+    own_name,
+    role_named,
+)
+from anabranch.fields.places import LATITUDE, LONGITUDE, Places
 from anabranch.fields.selection import Selection, by_index, by_value, label, listing
-
-_LONGITUDE = {"standard_name": "longitude", "units": "degrees_east"}
-_LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}
 
 
 @dataclass
 class GridLayout:
     """`dims` maps each kept role to its source dimension; `positions` lists those first, in order."""
 
+    places: Places
+    picked: dict[Hashable, np.ndarray]  # by the user
     dims: dict[str, Hashable] = field(default_factory=dict)
     positions: dict[Hashable, np.ndarray] = field(default_factory=dict)
     coordinates: dict[str, xr.Variable] = field(default_factory=dict)
@@ -28,72 +36,41 @@ class GridLayout:
     periodic: bool = False
 
 
-def geographic(dataset: xr.Dataset, dims: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray] | None:
-    """Two-dimensional longitudes and latitudes over `dims` (y, x), if the dataset has them."""
-    found = {}
-    for name, variable in dataset.variables.items():
-        if set(dims) <= set(variable.dims) and variable.ndim <= 3 and is_angle(dataset, name):
-            plane = variable.isel({dim: 0 for dim in variable.dims if dim not in dims})
-            if (role := role_of(dataset, name)[0] or role_named(str(name).split("_")[0])) in ("x", "y"):
-                found[role] = plane.values.transpose([plane.dims.index(dim) for dim in dims]).astype(float)
-    return (found["x"], found["y"]) if len(found) == 2 else None
-
-
-def _with_horizontal_coordinates(dataset: xr.Dataset, first: str, y: Hashable, x: Hashable) -> xr.Dataset:
-    """Gives coordinates to a y and an x that have only indices, where the file holds them elsewhere."""
-    for role, dim in (("y", y), ("x", x)):
-        along = [
-            n for n, v in dataset.variables.items() if v.dims == (dim,) and role_of(dataset, n)[0] == role
-        ]
-        if along and dim not in dataset.variables:
-            dataset = dataset.assign_coords({dim: dataset.variables[along[0]].to_base_variable()})
-            if is_angle(dataset, along[0]):
-                dataset[dim].attrs["units"] = "degrees"
-    axes = [dataset.variables.get(dim) for dim in (y, x)]
-    placed = all(axis is not None and (axis.attrs.get("units") or axis.dtype.kind == "f") for axis in axes)
-    if placed or (degrees := geographic(dataset, (y, x))) is None:
-        return dataset
-    lon, lat = degrees
-    attrs = dataset.attrs | dataset[first].attrs
-    if np.ptp(lon, axis=0).max() < 1e-4 and np.ptp(lat, axis=1).max() < 1e-4:
-        return dataset.assign_coords({x: (x, lon[0], _LONGITUDE), y: (y, lat[:, 0], _LATITUDE)})
-    steps = {
-        x: attrs.get("GRIB_DxInMetres", attrs.get("DX")),
-        y: attrs.get("GRIB_DyInMetres", attrs.get("DY")),
-    }
-    if not all(steps.values()):
-        raise InputError(
-            f'"{first}" lies on a curvilinear or rotated grid: its latitudes and longitudes vary along '
-            "both axes, and the file gives no projected x and y. Interpolate it to a latitude-longitude "
-            "grid first, with east and north components."
-        )
-    signs = {
-        x: 1 - 2 * attrs.get("GRIB_iScansNegatively", 0),
-        y: 2 * attrs.get("GRIB_jScansPositively", 1) - 1,
-    }
-    return dataset.assign_coords(
-        {
-            d: (d, np.arange(dataset.sizes[d]) * float(steps[d] or 0) * signs[d], {"units": "m"})
-            for d in (y, x)
-        }
-    )
-
-
 def _chosen_positions(
-    dataset: xr.Dataset, sizes: dict[Hashable, int], roles: dict[str, Hashable], selection: Selection
+    dataset: xr.Dataset,
+    first: str,
+    roles: dict[str, Hashable],
+    selection: Selection,
+    skipped: Sequence[Hashable] = (),
 ) -> dict[Hashable, np.ndarray]:
     picked: dict[Hashable, np.ndarray] = {}
+    sizes = dataset.variables[first].sizes
     for option, choices in (("--select", selection.select), ("--index", selection.index)):
         for word, wanted in choices.items():
-            coordinate = dataset.variables.get(word)
-            dim = word if word in sizes else roles.get(role_named(word) or "")
+            own = next((dim for dim in sizes if own_name(dim) == word), None)
+            coordinate = dataset.variables.get(own or word)
+            # A name that the input has is no word for a role: a pressure is not to choose among heights.
+            dim = own or (
+                None
+                if coordinate is not None and word.startswith("isobaric")
+                else roles.get(role_named(word) or "")
+            )
+            if dim is None and coordinate is None:  # a single level or time may go by its role too
+                lone = [
+                    c
+                    for n, c in dataset.coords.items()
+                    if not c.ndim and role_named(str(n)) == role_named(word)
+                ]
+                coordinate = lone[0].variable if lone and role_named(word) else None
+            if dim in skipped:
+                continue
             if coordinate is not None and coordinate.ndim == 1 and coordinate.dims[0] in sizes:
                 dim = coordinate.dims[0]
             elif dim is not None:
                 coordinate = _coordinate(dataset, dim, dates=":" in str(wanted) or "-" in str(wanted)[1:])
-            if dim is None and (coordinate is None or coordinate.size > 1):
-                names = ", ".join(f"{name} ({size})" for name, size in sizes.items())
-                raise InputError(f'{option} names "{word}", but the dimensions are {names}.')
+            if dim is None and (coordinate is None or coordinate.ndim):
+                names = ", ".join(f"{own_name(name)} ({size})" for name, size in sizes.items())
+                raise InputError(f'{option} names "{word}", but for "{first}" the dimensions are {names}.')
             assert coordinate is not None
             values = np.atleast_1d(coordinate.values)
             at = (
@@ -111,7 +88,7 @@ def _chosen_positions(
 def _coordinate(dataset: xr.Dataset, dim: Hashable, dates: bool = True) -> xr.Variable:
     """A dimension's coordinate. Forecast steps give way to the dates at which they are valid."""
     own = dataset[dim].variable
-    if dates and (own.dtype.kind == "m" or dim not in dataset.variables):
+    if dates and own.dtype.kind == "m":
         for other in dataset.variables.values():
             if other.dims == (dim,) and other.dtype.kind == "M":
                 return other
@@ -166,9 +143,11 @@ def plan_layout(
             f'It is unclear which dimensions of "{first}" are x and y: it has {", ".join(map(str, sizes))}. '
             "Pass --axis x=DIM --axis y=DIM. Unstructured meshes must be interpolated to a grid first."
         )
-    dataset = _with_horizontal_coordinates(dataset, first, roles["y"], roles["x"])
-    layout = GridLayout(spherical=is_angle(dataset, roles["x"]) and is_angle(dataset, roles["y"]))
-    picked = _chosen_positions(dataset, sizes, roles, selection)
+    plane = roles["y"], roles["x"]
+    places = Places(dataset, first, plane, _chosen_positions(dataset, first, roles, selection, plane))
+    dataset = places.with_axes()
+    picked = _chosen_positions(dataset, first, roles, selection)
+    layout = GridLayout(places, picked, spherical=all(is_angle(dataset, dim) for dim in plane))
     edges = selection.region or ()
     bounds = dict(zip("xyz", zip(edges[::2], edges[1::2], strict=True), strict=False))
     if "z" in bounds:
@@ -184,15 +163,15 @@ def plan_layout(
         if role not in "xy" and (role not in keep or len(at) == 1):
             continue
         coordinate = _coordinate(dataset, dim, dates=role == "time")
-        values = coordinate.values[at]
+        angular = layout.spherical and role in "xy"
+        values = (in_degrees(dim, coordinate) if angular else coordinate.values)[at]
         attrs = {
             k: v
             for k, v in coordinate.attrs.items()
             if k in ("units", "long_name", "standard_name", "positive")
         }
         if role in "xyz" and values.dtype.kind in "fiu":
-            # By way of text, so that a float32 0.1 becomes 0.1.
-            values = values.astype(str).astype(float) if values.dtype == np.float32 else values.astype(float)
+            values = as_floats(values)
         wraps = layout.spherical and role == "x"
         if wraps and np.isfinite(values).all():
             order, values, layout.periodic = around_the_globe(values)
@@ -216,25 +195,25 @@ def plan_layout(
         at = picked.get(dim, np.arange(sizes[dim]))
         values = _coordinate(dataset, dim).values[at]
         if len(at) > 1:
-            choices = f'"{dim}" holds {listing(values)}'
+            choices = f'"{own_name(dim)}" holds {listing(values)}'
             if dim not in roles.values():
                 raise InputError(
-                    f"{choices}. Choose one with --select {dim}=VALUE, or pass --axis ROLE={dim}."
+                    f"{choices}. Choose one with --select {own_name(dim)}=VALUE, or pass --axis ROLE={dim}."
                 )
-            notes.append(f"{choices}. Using the first; --select {dim}=VALUE chooses another.")
+            notes.append(f"{choices}. Using the first; --select {own_name(dim)}=VALUE chooses another.")
         layout.positions[dim] = at[:1]
         if dim == roles.get("z") and values.dtype.kind in "fiu":
             layout.plane = float(values[0])
         if sizes[dim] > 1:
-            layout.chosen[str(dim)] = label(values[0])
+            layout.chosen[own_name(dim)] = label(values[0])
     return layout
 
 
 def _marks(role: str, dim: Hashable, spherical: bool, attrs: dict[Any, Any]) -> dict[str, str]:
     """CF attributes by which this reader, and other tools, know the axis in a result file."""
-    marks = {"long_name": attrs.get("long_name", str(dim))}
+    marks = {"long_name": attrs.get("long_name", own_name(dim))}
     if role == "member":
         return marks | {"standard_name": "realization"}
     if spherical and role in "xy" and not str(attrs.get("standard_name")).startswith("grid_"):
-        marks |= _LONGITUDE if role == "x" else _LATITUDE
+        marks |= LONGITUDE if role == "x" else LATITUDE
     return marks | {"axis": role[0].upper()}

@@ -43,12 +43,26 @@ def lazy_variable(
     return xr.Variable(tuple(sizes), array, dict(attrs or {}))
 
 
+def computed(
+    sizes: Mapping[Any, int], like: xr.Variable, compute: Callable[[dict[Any, np.ndarray]], np.ndarray]
+) -> xr.Variable:
+    """A lazy float variable that stands for `like`. `compute` gets the positions along each dimension."""
+
+    def read(box: Box) -> np.ndarray:
+        return compute({dim: np.arange(n)[span] for (dim, n), span in zip(sizes.items(), box, strict=True)})
+
+    # Limits may be packed, so they hold for the stored values only.
+    attrs = {key: value for key, value in like.attrs.items() if not str(key).startswith("valid_")}
+    return lazy_variable(sizes, np.result_type(like.dtype, np.float32), read, attrs)
+
+
 def take(source: xr.Variable, positions: Mapping[Any, np.ndarray]) -> np.ndarray:
     """Reads `source` at the given positions along each dimension, with the axes in the mapping's order.
 
     It reads one bounding box and rearranges it in memory: files serve scattered or transposed reads slowly.
-    A dimension that `source` lacks gets length 1.
+    A dimension that `source` lacks gets length 1. Of one that `positions` lacks, the first is read.
     """
+    source = source.isel({dim: 0 for dim in source.dims if dim not in positions})
     own = {dim: at for dim, at in positions.items() if dim in source.dims}
     values = source.isel({dim: slice(at.min(), at.max() + 1) for dim, at in own.items()}).values
     values = values.transpose([source.dims.index(dim) for dim in own])

@@ -1,97 +1,123 @@
 """How a vector's components relate to the grid and the clock: directions, speeds and elapsed time."""
 
+import re
+
 import numpy as np
 import xarray as xr
 
 from anabranch.errors import InputError
 from anabranch.fields import units
 from anabranch.fields.grid import Grid
-from anabranch.fields.layout import GridLayout, geographic
-
-
-def _units(array: xr.DataArray | xr.Variable) -> str:
-    return str(array.attrs.get("units", "")).strip()
+from anabranch.fields.layout import GridLayout
 
 
 def elapsed_times(data: xr.Dataset, grid: Grid, notes: list[str]) -> tuple[np.ndarray, str]:
     """Time since the first step, and its units: "s" whenever they can be known."""
     if "time" not in data.dims:
         return np.zeros(1), "s" if grid.spherical else ""
-    time = data["time"]
+    time = data.variables["time"]
     elapsed = time.values - time.values[0]
     if elapsed.dtype.kind in "mO":
         return elapsed.astype("timedelta64[us]") / np.timedelta64(1, "s"), "s"
-    if grid.spherical and not _units(time):
+    if not units.stated(time) and (grid.spherical or units.metres(units.stated(data.variables["x"]))):
+        taken = "hours" if grid.spherical else "seconds"
         notes.append(
-            f"The times have no units. Taking hours; --units {time.attrs['long_name']}=UNITS sets them."
+            f"The times have no units. Taking {taken}; --units {time.attrs['long_name']}=UNITS sets them."
         )
-        time.attrs["units"] = "hours"
-    if _units(time).startswith("month"):
-        return elapsed * (units.seconds("year") or 0) / 12, "s"
-    factor = units.seconds(_units(time))
-    return elapsed * (factor or 1.0), "s" if factor else _units(time)
+        time.attrs |= {"units": "hours"} if grid.spherical else {}
+    factor = units.seconds(units.stated(time))
+    return elapsed * (factor or 1.0), "s" if factor else units.stated(time)
+
+
+def _scale(speed: str, length: str, time: str) -> float | None:
+    """Lengths for each unit of time, at a speed of 1. A unit that is not stated agrees with the others."""
+    if not speed:
+        return 1.0
+    if not length:  # then only the unit of time counts
+        per = re.search(r"(?:/|\sper\s)\s*(.+)|[\s.](\w+?)\W*-1\W?$", speed)
+        return 1 / (units.seconds(per[1] or per[2]) or 1) if per and time == "s" else 1.0
+    if (metres := units.metres(length)) and (rate := units.metres_per_second(speed)):
+        return rate / metres if time in ("s", "") else None
+    # A pressure for each second, or a displacement from one frame to the next.
+    forms = [f"{length}/{time or 's'}", *([] if time == "s" else [f"{length}/frame", length])]
+    return next(filter(None, (units.factor(speed, form) for form in forms)), None) or (
+        1.0 if speed.startswith(f"{length}/") and time != "s" else None
+    )
+
+
+def _points_down(name: str, variable: xr.Variable) -> bool:
+    positive = str(variable.attrs.get("positive", "")).strip().lower()
+    if positive not in ("", "up", "down"):
+        raise InputError(f'"{name}" has positive="{positive}", but that must be "up" or "down".')
+    words = f"{name} {variable.attrs.get('standard_name')} {variable.attrs.get('long_name')}".lower()
+    if variable.ndim == 1:  # depths that are negative are heights
+        return positive == "down" or (not positive and "depth" in words and variable.values.mean() > 0)
+    return positive == "down" or (not positive and "down" in words)
 
 
 def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]) -> tuple[float, ...]:
-    """See `Fields.scales`. Where a unit is missing, it is taken to agree with the others."""
+    """See `Fields.scales`. That of a w which cannot carry a particle between the levels is NaN."""
     named = data.variables
-    if grid.spherical and not (_units(named["u"]) and _units(named["v"])):
+    if grid.spherical and not (units.stated(named["u"]) and units.stated(named["v"])):
         notes.append("The velocities have no units. Taking m/s; --units NAME=UNITS sets them.")
         for component in "uv":
-            named[component].attrs["units"] = _units(named["u"]) or _units(named["v"]) or "m/s"
+            named[component].attrs["units"] = units.stated(named["u"]) or units.stated(named["v"]) or "m/s"
     scales = []
     for component, axis in zip(map(str, data.data_vars), "xyz", strict=False):
-        name, unit = named[component].attrs["source_name"], _units(named[component])
-        speed, axis_unit = units.metres_per_second(unit), _units(named[axis])
-        length = 1.0 if grid.spherical and axis != "z" else units.metres(axis_unit)
-        top, bottom = units.split_rate(unit) or ("", "")
-        duration = units.seconds(bottom) or 1.0
-        if grid.spherical and axis != "z" and not speed:
-            raise InputError(
-                f'"{name}" is in "{unit}", which is no known speed. Pass --units {name}=m/s, or km/h.'
-            )
-        if axis == "z" and units.pascals(axis_unit):
-            # A velocity in m/s cannot move a particle between pressure levels.
-            scales.append((units.pascals(top) or np.nan) / duration / (units.pascals(axis_unit) or 1))
-            continue
-        scale = speed / length if speed and length else 1 / duration if time_units == "s" else 1.0
+        name, speed = named[component].attrs["source_name"], units.stated(named[component])
+        along = named[axis].attrs["long_name"]
+        length = "m" if grid.spherical and axis != "z" else units.stated(named[axis])
+        scale = _scale(speed, length, time_units)
         if axis == "z":
-            down = (
-                named["z"].attrs.get("positive") == "down" or named["z"].attrs.get("standard_name") == "depth"
-            )
-            if down and "down" not in str(named[component].attrs.get("standard_name", "")):
-                scale = -scale
-            if speed and not length and (grid.spherical or units.metres(_units(named["x"]))):
+            pressure = units.pascals(length)
+            on_earth = grid.spherical or units.metres(units.stated(named["x"]))
+            if (pressure and not speed) or (speed and not length and on_earth) or scale is None:
                 scale = np.nan
+            elif not pressure and _points_down(along, named["z"]) != _points_down(name, named[component]):
+                scale = -scale
+        elif scale is None or (grid.spherical and not units.metres_per_second(speed)):
+            clock = f' and the times in "{time_units}"' if time_units not in ("", "s") else ""
+            raise InputError(
+                f'"{name}" is in "{speed}", which is no known speed for "{along}" in "{length}"{clock}. '
+                f"Give the units that are meant, as with --units {name}=m/s."
+            )
         scales.append(float(scale))
     return tuple(scales)
 
 
-def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout) -> np.ndarray | None:
+def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout, notes: list[str]) -> np.ndarray | None:
     """The angle from east to the grid's x axis at each node, if `u` points east but x does not."""
-    attrs = dataset.variables[u].attrs
-    eastward = "eastward" in str(attrs.get("standard_name")) and not str(attrs["standard_name"]).startswith(
-        "grid"
-    )
+    attrs, places = dataset.variables[u].attrs, layout.places
+    if layout.coordinates["x"].attrs.get("standard_name") == "longitude":
+        return None
+    said = str(
+        attrs.get("standard_name") or f"{u} {attrs.get('long_name')} {attrs.get('description')}"
+    ).lower()
+    eastward = bool(re.search("east|zonal", said)) and not re.search("grid|i-axis|vozocrtx", said)
     if "GRIB_uvRelativeToGrid" in attrs:  # cfgrib calls winds eastward whatever this flag says
         eastward = not int(attrs["GRIB_uvRelativeToGrid"])
     elif "GRIB_resolutionAndComponentFlags" in attrs:  # the same flag, where ecCodes does not name it
         eastward = not int(attrs["GRIB_resolutionAndComponentFlags"]) & 8
-    x_name = str(layout.coordinates["x"].attrs.get("standard_name"))
-    if not eastward or x_name == "longitude":
-        return None
-    y, x = layout.dims["y"], layout.dims["x"]
-    if (degrees := geographic(dataset, (y, x))) is None:
-        if x_name == "grid_longitude":
+    if not eastward:
+        if places.mirrored:
             raise InputError(
-                f'"{u}" points east, but the grid has a rotated pole and the file gives no true latitudes '
-                "and longitudes to turn it by. Interpolate it to a latitude-longitude grid first."
+                f'The grid\'s rows run from left to right of its x axis, and "{u}" does not say where it points. '
+                "Give the components standard names, such as eastward_wind and northward_wind."
             )
         return None
-    lon, lat = (np.radians(values[np.ix_(layout.positions[y], layout.positions[x])]) for values in degrees)
-    # By way of points in space, which have no seam and no pole.
-    points = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-    dx, dy, dz = np.gradient(points, axis=2, edge_order=2 if lon.shape[1] > 2 else 1)
-    east = dy * np.cos(lon) - dx * np.sin(lon)
-    north = dz * np.cos(lat) - (dx * np.cos(lon) + dy * np.sin(lon)) * np.sin(lat)
-    return np.arctan2(north, east)
+    tangents = places.tangents(layout.positions, layout.coordinates)
+    if tangents is None or places.points is None:
+        if layout.spherical or places.mapping or "grid_mapping" in attrs:
+            kind = places.mapping.get("grid_mapping_name") or attrs.get("grid_mapping", "rotated pole")
+            raise InputError(
+                f'"{u}" points east, but the grid\'s projection ({kind}) is not understood, and the file gives '
+                "no latitudes and longitudes to turn it by. Add them, or interpolate it to a latitude-longitude grid."
+            )
+        return None
+    notes.append("The east and north components were rotated to the axes of the grid.")
+    up = places.points[:, layout.positions[places.plane[0]][:, None], layout.positions[places.plane[1]]]
+    if not up[2].any():  # a plane, whose own x is east
+        return np.arctan2(tangents[0, 1], tangents[0, 0])
+    east = np.stack([-up[1], up[0], 0 * up[0]])
+    north = np.cross(up / np.linalg.norm(up, axis=0), east, axis=0)
+    return np.arctan2((tangents[0] * north).sum(axis=0), (tangents[0] * east).sum(axis=0))

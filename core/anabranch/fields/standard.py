@@ -1,8 +1,9 @@
 """Gridded variables in standard form: axes (member, time, z, y, x), rising coordinates, NaN for gaps."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from zipfile import BadZipFile
 
@@ -11,16 +12,18 @@ import xarray as xr
 from numpy.typing import DTypeLike
 
 from anabranch.errors import InputError
-from anabranch.fields import variables
+from anabranch.fields import models, units, variables
+from anabranch.fields.axes import locate, own_name, role_of
+from anabranch.fields.conventions import decoded
+from anabranch.fields.gaps import values_at
 from anabranch.fields.grid import Grid
 from anabranch.fields.layout import GridLayout, plan_layout
-from anabranch.fields.lazy import Box, lazy_variable, take
+from anabranch.fields.lazy import Box, lazy_variable
 from anabranch.fields.motion import elapsed_times, grid_angle, speed_scales
-from anabranch.fields.selection import Selection
-from anabranch.fields.units import metres_per_second
+from anabranch.fields.results import input_coordinates
+from anabranch.fields.selection import Selection, listing
 
-# NetCDF's own fill value, 9.97e36, marks unwritten data without being declared.
-_LARGEST_VALUE = 1e30
+Reader = Callable[[Box], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Fields:
     chosen: Mapping[str, str]
     times: np.ndarray
     time_units: str
+    layout: GridLayout
     scales: tuple[float, ...] = ()
 
     @property
@@ -56,11 +60,36 @@ class Fields:
         values = self.data.variables[name].isel(where, missing_dims="ignore").values
         return np.require(values, dtype, ["C", "W"])
 
+    def weights(self) -> np.ndarray | None:
+        """Each node's true size over the size that its coordinates give it, or None if the two agree.
+
+        It broadcasts to the grid's shape, and counts `Grid.stretch` and layers that follow the terrain.
+        """
+        weights = None if self.grid.stretch is None else self.grid.stretch.prod(axis=0)
+        thickness = self.layout.places.dataset.variables.get(models.THICKNESS)
+        if thickness is not None and self.grid.z is not None and self.layout.dims["z"] in thickness.dims:
+            at = {
+                dim: at if dim in map(self.layout.dims.get, "zyx") else at[:1]
+                for dim, at in self.layout.positions.items()
+            }
+            layers = (
+                np.abs(values_at(thickness, at).reshape(self.grid.shape))
+                / np.gradient(self.grid.z)[:, None, None]
+            )
+            weights = np.nan_to_num(layers / np.nanmean(layers), nan=1.0) * (
+                1 if weights is None else weights
+            )
+        return weights
+
     def result(self, data: Mapping[str, Any], **attrs: Any) -> xr.Dataset:
-        """A Dataset of {name: (dims, values, attrs)}, with these coordinates and the input's geometry."""
+        """A Dataset of {name: (dims, values, attrs)}, with these coordinates unless `data` has its own.
+
+        It also has those that `like_input` needs.
+        """
         result = xr.Dataset(data, attrs=self.data.attrs | attrs)
-        fitting = [d for d, size in self.data.sizes.items() if result.sizes.get(d) == size]
-        return result.assign_coords({dim: self.data[dim] for dim in fitting})
+        fitting = [d for d, size in self.data.sizes.items() if result.sizes.get(d) == size and d not in data]
+        result = result.assign_coords({dim: self.data[dim] for dim in fitting})
+        return result.assign_coords(input_coordinates(result, self.layout))
 
 
 def vector_field(
@@ -84,14 +113,13 @@ def vector_field(
     by_position = [*(["member"] if "member" in keep else []), "time", *("zyx" if len(names) == 3 else "yx")]
     layout = plan_layout(dataset, names[0], selection, keep, by_position, notes)
     names = names if "z" in layout.dims else names[:2]
-    readers = [_reader(dataset, name, names[0], layout, selection.mask) for name in names]
-    u_unit, v_unit = (str(dataset.variables[name].attrs.get("units", "")) for name in names[:2])
-    u_speed, v_speed = metres_per_second(u_unit), metres_per_second(v_unit)
-    if u_speed and v_speed and u_speed != v_speed:
+    masks = _masks(dataset, layout, selection, notes)
+    readers = [_reader(dataset, name, _matched(layout, name), masks) for name in names]
+    u_unit, v_unit = (units.stated(dataset.variables[name]) for name in names[:2])
+    if (ratio := units.factor(v_unit, u_unit) or 1) != 1:
         read_v, dataset.variables[names[1]].attrs["units"] = readers[1], u_unit
-        readers[1] = lambda box: read_v(box) * (v_speed / u_speed)
-    if (angle := grid_angle(dataset, names[0], layout)) is not None:
-        notes.append("The east and north components were rotated to the axes of the grid.")
+        readers[1] = lambda box: read_v(box) * ratio
+    if (angle := grid_angle(dataset, names[0], layout, notes)) is not None:
         readers[:2] = _rotated(readers[0], readers[1], angle)
     fields = _assemble(
         dataset, layout, dict(zip("uvw", zip(names, readers, strict=True), strict=False)), notes
@@ -99,6 +127,7 @@ def vector_field(
     if angle is not None:
         for component in "uv":
             fields.data[component].attrs.pop("standard_name", None)
+            fields.data[component].attrs.pop("long_name", None)
     scales = speed_scales(fields.data, fields.grid, fields.time_units, notes)
     return replace(fields, scales=scales, notes=tuple(notes))
 
@@ -113,79 +142,100 @@ def scalar_fields(
     variables.check_named(dataset, names)
     widest = max(names, key=lambda name: dataset[name].size)
     layout = plan_layout(dataset, widest, selection, keep, ("time", "z", "y", "x"), notes)
-    readers = {name: (name, _reader(dataset, name, widest, layout, selection.mask)) for name in names}
+    masks = _masks(dataset, layout, selection, notes)
+    readers = {name: (name, _reader(dataset, name, _matched(layout, name, notes), masks)) for name in names}
     return _assemble(dataset, layout, readers, notes)
-
-
-Reader = Callable[[Box], np.ndarray]
 
 
 def _prepared(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "field")
     dataset = variables.split_components(dataset).copy()
-    for name, units in selection.units.items():
+    for name, unit in selection.units.items():
         if name in dataset.dims and name not in dataset.variables:
             dataset = dataset.assign_coords({name: np.arange(dataset.sizes[name])})
         if name not in dataset.variables:
             raise InputError(
                 f'--units names "{name}", but the input holds {", ".join(map(str, dataset.variables))}.'
             )
-        dataset.variables[name].attrs["units"] = units
+        dataset.variables[name].attrs["units"] = unit
+    dataset = models.centred(decoded(dataset, [*selection.select, *selection.index]))
     if selection.mask:
         variables.check_named(dataset, [selection.mask])
     return dataset
 
 
-def _valid_range(source: xr.Variable) -> tuple[float, float]:
-    limits = source.attrs.get("valid_range", (source.attrs.get("valid_min"), source.attrs.get("valid_max")))
-    if np.shape(limits) != (2,):
-        limits = (None, None)
-    edges = []
-    for limit, default in zip(limits, (-_LARGEST_VALUE, _LARGEST_VALUE), strict=True):
-        kind = np.asarray(limit).dtype.kind
-        scale, offset = source.encoding.get("scale_factor", 1), source.encoding.get("add_offset", 0)
-        packed = kind in "iu" and np.asarray(limit).dtype == source.encoding.get("dtype")
-        if packed and "_Unsigned" not in source.encoding:  # CF: limits of the stored type are packed too
-            edges.append((float(limit) + 0.25 * np.sign(default)) * scale + offset)
-        else:
-            edges.append(float(limit) if kind in "fiu" and not packed else default)
-    return min(edges), max(edges)
+Positions = dict[Hashable, np.ndarray]
 
 
-def _float_type(source: xr.Variable) -> np.dtype:
-    return np.result_type(source.dtype, np.float32)
+def _matched(layout: GridLayout, name: str, notes: list[str] | None = None) -> Positions:
+    """`layout.positions` in the variable's own dimensions, which are matched by their coordinates.
 
-
-def _reader(dataset: xr.Dataset, name: str, first: str, layout: GridLayout, mask: str | None) -> Reader:
-    source = dataset.variables[name]
-    for other in (name, mask) if mask else (name,):
-        sizes = dataset.variables[other].sizes
-        extra = [dim for dim, size in sizes.items() if size > 1 and dim not in layout.positions]
-        if extra or not {layout.dims["y"], layout.dims["x"]} <= set(sizes):
+    With `notes`, it may lie at another single level than the first variable, unless the user chose that.
+    """
+    dataset, first = layout.places.dataset, layout.places.first
+    named, positions = dataset.variables, {}
+    spare = [dim for dim in named[name].dims if dim not in layout.positions]
+    for dim, at in layout.positions.items():
+        role = role_of(dataset, dim)[0]
+        twins = [d for d in spare if own_name(d) == own_name(dim)]
+        twins += [d for d in spare if role and role_of(dataset, d)[0] == role and named[name].sizes[d] > 1]
+        if (
+            dim in named[name].dims
+            or dim in layout.places.plane
+            or not twins
+            or not {dim, twins[0]} <= set(named)
+        ):
+            positions[dim] = at
+            continue
+        spare.remove(twin := twins[0])
+        positions[twin] = locate(named[dim][at], named[twin])
+        if positions[twin].min() >= 0:
+            continue
+        apart = f'"{name}" is at {own_name(twin)} {listing(named[twin].values)}, but "{first}" at {listing(named[dim].values[at])}.'
+        if notes is None or role != "z" or named[dim].size + named[twin].size > 2 or dim in layout.picked:
             raise InputError(
-                f'"{other}" lies on ({", ".join(map(str, sizes))}) and "{first}" on '
-                f"({', '.join(map(str, dataset[first].dims))}). They must share one grid: interpolate "
-                "staggered variables to the cell centres first."
+                f"{apart} Choose what they share with --select, or other variables with --fields."
             )
-    low, high = _valid_range(source)
+        notes.append(apart)
+        positions[twin] = np.zeros(1, int)
+    if any(named[name].sizes[dim] > 1 for dim in spare) or not set(layout.places.plane) <= set(
+        named[name].dims
+    ):
+        own, other = (_described(dataset, each) for each in (name, first))
+        raise InputError(
+            f"{own} does not share the grid of {other}: their sizes, coordinates, orientations or projections "
+            "differ. Interpolate them to one grid first (staggered variables to the cell centres)."
+        )
+    return positions
 
-    def part(variable: xr.Variable, positions: Mapping[Any, np.ndarray]) -> np.ndarray:
+
+def _described(dataset: xr.Dataset, name: Hashable) -> str:
+    source = dataset.variables[name]
+    sizes = ", ".join(f"{own_name(dim)} {size}" for dim, size in source.sizes.items())
+    return f'"{name}"{source.attrs.get("in_file", "")} ({sizes})'
+
+
+def _masks(dataset: xr.Dataset, layout: GridLayout, selection: Selection, notes: list[str]) -> list[Reader]:
+    masks = {selection.mask: _matched(layout, selection.mask, [])} if selection.mask else {}
+    if (sea := models.sea_mask(dataset, notes)) and set(layout.places.plane) <= set(
+        dataset.variables[sea].dims
+    ):
+        masks.setdefault(sea, layout.positions)
+    return [_reader(dataset, name, positions, []) for name, positions in masks.items()]
+
+
+def _reader(dataset: xr.Dataset, name: str, positions: Positions, masks: list[Reader]) -> Reader:
+    def read(box: Box) -> np.ndarray:
+        wanted = positions | {dim: positions[dim][span] for dim, span in zip(positions, box, strict=False)}
         try:
-            return take(variable.isel({dim: 0 for dim in variable.dims if dim not in positions}), positions)
+            values = values_at(dataset.variables[name], wanted)
         except (OSError, RuntimeError, EOFError, BadZipFile, zlib.error) as error:
             raise InputError(f'"{name}" cannot be read, so its file may be damaged: {error}') from error
-
-    def read(box: Box) -> np.ndarray:
-        positions = dict(layout.positions)
-        positions |= {dim: positions[dim][span] for dim, span in zip(layout.dims.values(), box, strict=True)}
-        values = np.empty([len(at) for at in positions.values()], _float_type(source))
-        values[...] = part(source, positions)
-        if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
-            values[(values < low) | (values > high)] = np.nan
-        if mask:
-            np.copyto(values, np.nan, where=np.nan_to_num(part(dataset.variables[mask], positions)) == 0)
-        return values.reshape(values.shape[: len(box)])
+        values = values.reshape(values.shape[: len(box)])
+        for mask in masks:
+            values[np.nan_to_num(mask(box)) == 0] = np.nan
+        return values
 
     return read
 
@@ -205,17 +255,39 @@ def _assemble(
     if clash := set(readers) & set(sizes):
         raise InputError(f'The variable "{clash.pop()}" has the name of an axis. Leave it out with --fields.')
     arrays = {}
-    for name, (own_name, read) in readers.items():
-        source = dataset.variables[own_name]
+    for name, (source_name, read) in readers.items():
+        source = dataset.variables[source_name]
         attrs = {
-            key: source.attrs[key] for key in ("units", "long_name", "standard_name") if key in source.attrs
+            key: source.attrs[key]
+            for key in ("units", "long_name", "standard_name", "positive")
+            if key in source.attrs
         }
-        arrays[name] = lazy_variable(sizes, _float_type(source), read, attrs | {"source_name": own_name})
+        arrays[name] = lazy_variable(
+            sizes, np.result_type(source.dtype, np.float32), read, attrs | {"source_name": source_name}
+        )
     geometry = {key: value for key, value in dataset.attrs.items() if str(key).startswith("source_")}
     if geometry and layout.plane is not None:
         geometry["source_plane"] = layout.plane
     data = xr.Dataset(arrays, layout.coordinates, geometry)
     axes = {role: coordinate.values for role, coordinate in layout.coordinates.items()}
-    grid = Grid(axes["x"], axes["y"], axes.get("z"), layout.spherical, layout.periodic)
+    grid = Grid(
+        x=axes["x"],
+        y=axes["y"],
+        z=axes.get("z"),
+        spherical=layout.spherical,
+        periodic=layout.periodic,
+        curvilinear=layout.places.curvilinear,
+        measure=None
+        if layout.spherical
+        else partial(layout.places.stretch, layout.positions, layout.coordinates),
+    )
     times, time_units = elapsed_times(data, grid, notes)
-    return Fields(data, grid, tuple(notes), layout.chosen, times, time_units)
+    return Fields(
+        data=data,
+        grid=grid,
+        notes=tuple(notes),
+        chosen=layout.chosen,
+        times=times,
+        time_units=time_units,
+        layout=layout,
+    )

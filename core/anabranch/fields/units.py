@@ -1,64 +1,86 @@
-"""Lengths, durations and speeds, as files spell them. An unknown unit gives None."""
+"""Units as files spell them, understood by pint. An unknown unit, or one of another kind, gives None."""
 
+import math
 import re
+from functools import cache, lru_cache
+from typing import Any
+
+# Loading pint takes longer than reading most files, so the units that most files use do without it.
+COMMON = {
+    **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), ("m", 1.0)),
+    **dict.fromkeys(("m/s", "m s-1", "m s**-1", "meter second-1"), ("m/s", 1.0)),
+    **dict.fromkeys(("hPa", "millibar", "millibars"), ("Pa", 100.0)),
+    "km": ("m", 1e3), "mm": ("m", 1e-3), "Pa": ("Pa", 1.0), "s": ("s", 1.0), "hours": ("s", 3600.0),
+}
+# What field files mean by these. To pint, mb is a millibarn and px a 96th of an inch.
+_MEANT = {"mb": "mbar", "hpa": "hPa", "pa": "Pa", "kmh": "kph", "gpm": "m", "px": "pixel", "pix": "pixel"}
+_POWER = re.compile(r"(?<=[a-zA-Z])(?:\s*(?:\*\*|\^)\s*)?(?:[({](-?\d)[)}]|(-?\d))")
 
 
-def _table(factors: dict[str, float]) -> dict[str, float]:
-    return {name: factor for names, factor in factors.items() for name in names.split()}
+def stated(holder: Any) -> str:
+    """The units of a variable, or "" where it has none or says so."""
+    text = str(holder.attrs.get("units", "")).strip()
+    return "" if re.fullmatch(r"[1-]|none|unknown|(non-?dimensional|dimensionless|unitless)", text) else text
 
 
-_METRES = _table(
-    {
-        "m meter metre": 1.0,
-        "km kilometer kilometre": 1e3,
-        "cm centimeter centimetre": 1e-2,
-        "mm millimeter millimetre": 1e-3,
-        "um µm micron micrometer micrometre": 1e-6,
-        "ft foot feet": 0.3048,
-        "mi mile": 1609.344,
-    }
-)
-_SECONDS = _table(
-    {
-        "s sec second": 1.0,
-        "ms msec millisecond": 1e-3,
-        "us µs microsecond": 1e-6,
-        "min minute": 60.0,
-        "h hr hour": 3600.0,
-        "d day": 86400.0,
-        "a yr year": 31_556_925.9747,
-    }
-)
-_PASCALS = _table({"pa pascal": 1.0, "hpa mb mbar millibar": 100.0, "kpa": 1e3, "dbar decibar": 1e4})
-_NAMED_SPEEDS = _table({"kt kn knot": 1852 / 3600, "mph": 0.44704, "kph kmh": 1 / 3.6})
-_RATE = re.compile(r"(.+?)\s*(?:/|\sper\s|_per_)\s*(.+)|(.+?)[\s.*]*(s|[a-z]+?)\s*(?:\*\*|\^)?[({]?-1[)}]?")
+@cache
+def _registry() -> Any:
+    import pint
+
+    registry: Any = pint.UnitRegistry()
+    registry.define("frame = [frame]")
+    return registry
 
 
-def _factor(table: dict[str, float], units: str) -> float | None:
-    name = units.strip().lower()
-    return table.get(name) or table.get(name.removesuffix("s"))
+def _quantities(text: str) -> list[Any]:
+    """Each way to read the text: as it is, in lower case, and with "cms-1" as "cm s-1"."""
+    found = []
+    for spelt in (text, text.lower(), re.sub(r"(?<=m)(?=s\W*-1)", " ", text.lower())):
+        rest = re.sub(r"^[\d.]+(e[-+]?\d+)?", "", spelt)
+        number = spelt.removesuffix(rest) if rest else spelt
+        rest = re.sub(r"(?<=[a-z])\.(?=[a-z])|_(?=per_)|(?<=_per)_", " ", rest)
+        rest = re.sub(r"[a-z]+", lambda word: _MEANT.get(word[0], word[0]), _POWER.sub(r"**\1\2", rest))
+        # pint would work out 9**9**9, however long that takes.
+        if len(text) < 80 and rest.strip() and not re.search(r"(?<![a-zA-Z]\*\*)(?<![a-zA-Z]\*\*-)\d", rest):
+            try:
+                found.append(_registry().Quantity(float(number or 1), rest.strip()))
+            except Exception:  # pint's parser raises errors of many kinds
+                continue
+    return found
+
+
+@lru_cache(maxsize=1024)
+def factor(units: str, wanted: str) -> float | None:
+    """How many of `wanted` make one of `units`.
+
+    >>> factor("cm s-1", "m/s"), factor("100 km", "m"), factor("K", "m")
+    (0.01, 100000.0, None)
+    """
+    units, wanted = units.strip(), wanted.strip()
+    if not units or not wanted or units == wanted:
+        return 1.0 if units and wanted else None
+    if units in COMMON and wanted in COMMON:
+        return COMMON[units][1] / COMMON[wanted][1] if COMMON[units][0] == COMMON[wanted][0] else None
+    for own in _quantities(units):
+        for other in _quantities(wanted):
+            # A scale with an offset, such as Celsius, has no factor.
+            if own.is_compatible_with(other) and not own.check("K") and other.magnitude:
+                ratio = own.m_as(other.units) / other.magnitude
+                return float(ratio) if 0 < ratio < math.inf else None
+    return None
 
 
 def metres(units: str) -> float | None:
-    return _factor(_METRES, units)
+    return factor(units, "m")
 
 
 def pascals(units: str) -> float | None:
-    return _factor(_PASCALS, units)
+    return factor(units, "Pa")
 
 
 def seconds(units: str) -> float | None:
-    return _factor(_SECONDS, units.split(" since ")[0])
-
-
-def split_rate(units: str) -> tuple[str, str] | None:
-    """("km", "h") from "km/h", "km h-1", "km h**-1" or "km per h"."""
-    match = _RATE.fullmatch(units.strip().lower())
-    return match and (match[1] or match[3], match[2] or match[4])
+    return factor(units.split(" since ")[0], "s")
 
 
 def metres_per_second(units: str) -> float | None:
-    if rate := split_rate(units):
-        length, duration = metres(rate[0]), seconds(rate[1])
-        return length / duration if length and duration else None
-    return _factor(_NAMED_SPEEDS, units)
+    return factor(units, "m/s")

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import xarray as xr
 
 from anabranch.errors import InputError
-from anabranch.fields.axes import role_of
+from anabranch.fields.axes import own_name, role_of
 from anabranch.fields.selection import listing
 
 _COMPONENT_DIMS = {"component", "components", "comp", "vector", "channel", "channels", "uv", "xy", "xyz"}
@@ -16,11 +16,18 @@ _SPELLINGS = [
     ("eastward", "northward", "upward"),
     ("east", "north", "up"),
     ("zonal", "meridional", "vertical"),
+    ("u_eastward", "v_northward", "w"),
+    ("zocrtx", "mecrty", "vecrtz"),
 ]
 _MOTION = re.compile(r"wind|wnd|vel|current|flow|^[uv]_?[xy]$", re.IGNORECASE)
 _NOT_FIELDS = re.compile(
-    r"(.*_)?(mask|flags?|bnds|bounds)(_.*)?|x?lat(itude)?(_.*)?|x?lon(g|gitude)?(_.*)?", re.I
+    r"(.*_)?([tuvf]?mask|flags?|bnds|bounds|vertices)(_.*)?|(x|nav_)?(lat(itude)?|lon(g|gitude)?)([_#].*)?|"
+    r"e[123][tuvwf](_.*)?|mapfac_.*|[xyz]_(rho|[uvw]|psi|vert)|cell_thickness|thkcello",
+    re.IGNORECASE,
 )
+# What WRF, ROMS and NEMO step forward in time, among the many diagnostics that they also write.
+_STATE = re.compile(r"T|QVAPOR|[UVW]|temp|salt|[uv]|[tsuv]oce|thetao|[suv]o|vo(temper|saline|zocrtx|mecrty)")
+REFUSAL = "refusal"  # the attribute of a variable that cannot be served, should it be asked for
 
 
 def _data_variables(dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
@@ -51,6 +58,8 @@ def check_named(dataset: xr.Dataset, names: Sequence[str]) -> None:
     for name in names:
         if name not in gridded(dataset):
             raise InputError(f'There is no gridded variable "{name}". {_inventory(dataset)}')
+        if refusal := dataset.variables[name].attrs.get(REFUSAL):
+            raise InputError(refusal)
     if len(set(names)) < len(names):
         raise InputError(f"--fields names a variable twice: {','.join(names)}.")
 
@@ -75,23 +84,28 @@ def _siblings(name: str) -> Iterator[tuple[str, str]]:
                 yield name[:start] + second + name[end:], name[:start] + third + name[end:]
 
 
+def _dims(dataset: xr.Dataset, name: str, least: int = 1) -> set[str]:
+    return {own_name(dim) for dim, size in dataset.variables[name].sizes.items() if size >= least}
+
+
 def _candidates(dataset: xr.Dataset) -> list[tuple[str, ...]]:
-    names = gridded(dataset)
+    names = [name for name in gridded(dataset) if not _NOT_FIELDS.fullmatch(name)]
     lower = {name.lower(): name for name in names}
     standard = {name: str(dataset.variables[name].attrs.get("standard_name", "")) for name in names}
+    dims = {name: _dims(dataset, name) for name in names}
     found = []
     for u in names:
         pairs = [(lower[v], lower.get(w)) for v, w in _siblings(u.lower()) if v in lower]
         if not pairs and _MOTION.search(standard[u]):
             wanted = {v for v, _ in _siblings(standard[u])}
-            pairs = [(v, None) for v in names if standard[v] in wanted and dataset[v].dims == dataset[u].dims]
+            pairs = [(v, None) for v in names if standard[v] in wanted and dims[v] == dims[u]]
         for v, w in pairs:
             vertical = [
                 n for n in names if re.match("upward_.*velocity|lagrangian_tendency_of_air_p", standard[n])
             ]
-            w = w or next((n for n in vertical if dataset[n].dims == dataset[u].dims), None)
+            w = w or next((n for n in vertical if dims[n] == dims[u]), None)
             if {u.lower(), v.lower()} != {"x", "y"}:
-                found.append((u, v, w) if w and set(dataset[w].dims) == set(dataset[u].dims) else (u, v))
+                found.append((u, v, w) if w and dims[w] == dims[u] else (u, v))
     return list(dict.fromkeys(found))
 
 
@@ -108,8 +122,8 @@ def find_vector(dataset: xr.Dataset, wanted_dims: Sequence[str], notes: list[str
         roles = {role_of(dataset, dim)[0] for dim, size in u.sizes.items() if size > 1}
         wants_level = any(role_of(dataset, dim)[0] == "z" for dim in wanted_dims)
         return (
-            all(dim in u.dims for dim in wanted_dims if dim in dataset.dims),
-            set(u.dims) == set(dataset[names[1]].dims),
+            all(dim in _dims(dataset, names[0]) for dim in wanted_dims if dim in dataset.dims),
+            _dims(dataset, names[0]) == _dims(dataset, names[1]),
             names[0].lower() == "u",
             bool(
                 _MOTION.search(
@@ -140,8 +154,13 @@ def find_scalars(dataset: xr.Dataset, mask: str | None, notes: list[str]) -> tup
     names = [name for name in gridded(dataset) if name != mask and not _NOT_FIELDS.fullmatch(name)]
     if not names:
         raise InputError(f"No variable looks like a field. {_inventory(dataset)}")
-    dims = {name: {dim for dim, size in dataset[name].sizes.items() if size > 1} for name in names}
-    largest = dims[max(names, key=lambda name: dataset[name].size)]
-    if others := [name for name in names if dims[name] != largest]:
+    largest = _dims(dataset, max(names, key=lambda name: dataset.variables[name].size), 2)
+    if others := [name for name in names if _dims(dataset, name, 2) != largest]:
         notes.append(f"Left out, since they lie on other dimensions: {listing(others)}. --fields chooses.")
-    return tuple(name for name in names if dims[name] == largest)
+    names = [name for name in names if name not in others]
+    state = [name for name in names if _STATE.fullmatch(name)]
+    if largest & {"bottom_top", "s_rho", "deptht"} and len(names) > 6 and len(state) > 1:
+        rest = listing([name for name in names if name not in state])
+        notes.append(f"Using the model's state: {listing(state)}. --fields chooses among these and {rest}.")
+        return tuple(state)
+    return tuple(names)
