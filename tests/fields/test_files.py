@@ -78,15 +78,16 @@ def test_a_members_missing_time_is_a_gap(tmp_path):
 @pytest.mark.parametrize(
     ("pieces", "message"),
     [
-        ([plane()[["u"]], plane(x=[0.0, 1, 2, 4])[["v"]]], '"v" in 1.nc does not share the "x"'),
+        ([plane()[["u"]], plane(x=[0.0, 1, 2, 4])[["v"]]], '"v" in 1.nc .* does not share the grid of "u"'),
         ([plane(), plane(x=[0.0, 1])], "1.nc lies on another grid"),
-        ([plane(units="m/s"), plane(units="knots")], "other units"),
+        ([plane(units="m/s"), plane(units="K")], "other units"),
+        ([WHOLE.isel(time=[0, 1]), 2 * WHOLE.isel(time=[1, 2])], "other values than another file"),
         ([WHOLE, WHOLE], "same members and times"),
     ],
 )
 def test_files_that_do_not_fit_together_are_refused(tmp_path, pieces, message):
     with pytest.raises(InputError, match=message):
-        open_fields(saved(tmp_path, *pieces))
+        u_of(saved(tmp_path, *pieces))
 
 
 def test_numpy_files_in_their_usual_layouts(tmp_path):
@@ -140,14 +141,17 @@ def test_grib_winds_follow_their_flag_for_being_relative_to_the_grid(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["earth.grib", "grid.grib"]
 
 
-@pytest.mark.parametrize(
-    ("sample", "cause"),
-    [("rotated_ll_pl_grib2", "rotated grid"), ("reduced_gg_pl_32_grib2", "reduced Gaussian")],
-)
-def test_grib_grids_that_cannot_be_served_are_refused(tmp_path, sample, cause):
-    keys = {"latitudeOfSouthernPoleInDegrees": -40} if "rotated" in sample else {}
-    with pytest.raises(InputError, match=cause):
-        u_of(grib(tmp_path / "wind.grib", sample, **keys))
+def test_a_reduced_gaussian_grid_is_refused(tmp_path):
+    with pytest.raises(InputError, match="reduced Gaussian"):
+        u_of(grib(tmp_path / "wind.grib", "reduced_gg_pl_32_grib2"))
+
+
+def test_a_rotated_pole_in_grib_has_the_cells_of_its_own_sphere(tmp_path):
+    path = grib(tmp_path / "wind.grib", "rotated_ll_pl_grib2", latitudeOfSouthernPoleInDegrees=-40)
+    with open_fields(path) as dataset:
+        grid = vector_field(dataset).grid
+    widths = grid.stretch[0, :, 5] * np.gradient(grid.x)[5]
+    np.testing.assert_allclose(widths, 222_390 * np.cos(np.radians(np.arange(0, 61, 2))), rtol=2e-3)
 
 
 def test_a_grib_control_run_joins_the_perturbed_members(tmp_path):
@@ -192,7 +196,9 @@ def test_nifti_labels_come_back_in_the_inputs_geometry(tmp_path, affine, name):
     np.testing.assert_array_equal(image.dataobj, VOLUME)
     np.testing.assert_allclose(image.affine, affine, atol=1e-6)
     expected = np.full(VOLUME.shape, -1)
-    expected[1:3, :, 2] = VOLUME[1:3, :, 2]
+    # x and z are the world's: in the second image, the last voxel axis and the first.
+    kept = np.s_[1:3, :, 2] if affine[0][0] else np.s_[2, :, 1:3]
+    expected[kept] = VOLUME[kept]
     part = nibabel.load(labels_of(tmp_path / name, tmp_path, index=["x=1:3", "z=2"]))
     np.testing.assert_array_equal(part.dataobj, expected)
 

@@ -60,15 +60,6 @@ def test_two_vectors_are_listed_and_either_can_be_chosen():
     np.testing.assert_array_equal(chosen(dataset, variables="u100,v100").read("v"), dataset.v100)
 
 
-def test_a_staggered_pair_gives_way_to_one_that_can_be_served():
-    dataset = plane(names=("U10", "V10"), dims=("south_north", "west_east"))
-    dataset["U"] = ("south_north", "west_east_stag"), np.zeros((3, 5))
-    dataset["V"] = ("south_north_stag", "west_east"), np.zeros((4, 4))
-    assert vector_field(dataset).data.u.source_name == "U10"
-    with pytest.raises(InputError, match="staggered"):
-        chosen(dataset, variables="U,V")
-
-
 def test_a_component_dimension_is_split():
     dataset = plane().to_dataarray("component").to_dataset(name="velocity")
     np.testing.assert_array_equal(vector_field(dataset).read("v"), plane().v)
@@ -287,7 +278,6 @@ def test_east_and_north_components_are_rotated_to_a_projected_grid():
 @pytest.mark.parametrize(
     ("dataset", "cause"),
     [
-        (turned_grid(0.5).drop_vars(["x", "y"]), "curvilinear"),
         (plane().assign(v=(("y_stag", "x"), np.zeros((4, 4)))), "staggered"),
         (xr.Dataset({"u": ("cell", np.zeros(9)), "v": ("cell", np.zeros(9))}), "lists of points"),
         (plane().rename(x="node", y="time"), "--axis x=DIM"),

@@ -61,8 +61,8 @@ def write_netcdf(
 ) -> None:
     """Writes large variables slab by slab, so a lazy one is never held whole. No partial file is left.
 
-    A result gets its input's dimension names, coordinates and projection. `progress` gets the share done after
-    each slab, and may raise to stop the writing.
+    A result gets its input's dimension names, coordinates and projection. `progress` gets the share done
+    after each slab, and may raise to stop the writing.
     """
     dataset = like_input(dataset).drop_encoding()
     dataset.attrs = _storable({"Conventions": "CF-1.11"} | dataset.attrs)

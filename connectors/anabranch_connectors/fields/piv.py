@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ from anabranch import InputError
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _TITLE = re.compile(r"(.*?)\s*(?:[\[(](.*)[\])]|\s(\S+/\S+|[mcu]?m|pixels?|px))?")
+_MOTION = r"(vel(ocity)?|disp(lacement)?|comp(onent)?)"
 _COLUMNS = {
     "x": r"x|x.?(pos|coord)[a-z]*|(pos|coord)[a-z]*.?x",
     "y": r"y|y.?(pos|coord)[a-z]*|(pos|coord)[a-z]*.?y",
-    "u": r"u|[uv].?x|dx|(vel|velocity|disp|displacement).?[ux]|[ux].?(vel|velocity|comp|component|disp|displacement)",
-    "v": r"v|[uv].?y|dy|(vel|velocity|disp|displacement).?[vy]|[vy].?(vel|velocity|comp|component|disp|displacement)",
+    "u": rf"u|[uv].?x|dx|{_MOTION}.?[ux]|[ux].?{_MOTION}",
+    "v": rf"v|[uv].?y|dy|{_MOTION}.?[vy]|[vy].?{_MOTION}",
     "good": r"chc|is.?valid|valid|vector type",
     "bad": r"flags?|mask|invalid",
 }
@@ -96,20 +98,14 @@ def _roles(path: Path, table: pd.DataFrame, names: list[str]) -> dict[str, list[
         for role, pattern in _COLUMNS.items()
     }
     if all(found[role] for role in "xyuv"):
-        for role in "xyuv":
-            # "V" beside "Vx" and "Vy" is the speed.
-            paired = [
-                i
-                for i in found[role]
-                if role not in "uv"
-                or (len(names[i]) > 1) == (min(len(names[j]) for j in found["v" if role == "u" else "u"]) > 1)
-            ]
-            found[role] = paired or found[role]
-            if len({len(names[i]) > 1 for i in found[role]}) < len(found[role]):
-                raise InputError(
-                    f"{path.name}: {' or '.join(names[i] for i in found[role])} could be {role}. Keep one of them."
-                )
-            found[role].sort(key=lambda i: len(names[i]))
+        # The two components are spelt alike: "V" beside "Vx" and "Vy" is the speed.
+        pairs = [(i, j) for i in found["u"] for j in found["v"] if len(names[i]) == len(names[j])]
+        pairs = pairs or list(product(found["u"], found["v"]))
+        plain = [(i, j) for i, j in pairs if names[i] + names[j] == "uv"]
+        if len(pairs := plain or pairs) > 1:
+            choices = " or ".join(f"{names[i]}, {names[j]}" for i, j in pairs[:4])
+            raise InputError(f"{path.name} has more than one vector: {choices}. Keep one of them.")
+        found["u"], found["v"] = ([column] for column in pairs[0])
         return found
     count = table.shape[1]
     if count < 4 or len(names) == count:

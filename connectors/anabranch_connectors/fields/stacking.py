@@ -146,7 +146,8 @@ def stack(group: Sequence[Piece]) -> xr.DataArray:
                     values[target][again], part[again], 1e-3, 1e-6, True
                 ):
                     raise InputError(
-                        f'{path.name} gives "{first.name}" other values than another file does, for the same members and times.'
+                        f'{path.name} gives "{first.name}" other values than another file does, '
+                        "for the same members and times."
                     )
                 values[target], written[target] = part, True
         return values

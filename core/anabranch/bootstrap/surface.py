@@ -21,6 +21,7 @@ class Surface:
     radius: float | None = None
     periodic: bool = False
     closed: bool = False  # the whole sphere
+    stretch: np.ndarray | None = None  # of a map: the true length of a unit of x, and of y, at each node
 
     @classmethod
     def of(cls, grid: Grid, scales: tuple[float, ...]) -> "Surface":
@@ -32,7 +33,7 @@ class Surface:
         if grid.spherical:
             x, y = np.radians(grid.x), np.radians(grid.y.clip(-90, 90))
             return cls(x, y, EARTH_RADIUS / scales[0], grid.periodic, grid.whole_globe)
-        return cls(grid.x / scales[0], grid.y / scales[1])
+        return cls(grid.x / scales[0], grid.y / scales[1], stretch=grid.stretch)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,6 +95,8 @@ class Surface:
     def areas(self) -> np.ndarray:
         """Each node's area, relative to the mean."""
         areas = np.outer(np.gradient(self.y) * self.cosines, np.gradient(self.x))
+        if self.stretch is not None:
+            areas *= self.stretch.prod(axis=0)
         return areas / areas.mean()
 
     @cached_property
@@ -130,12 +133,17 @@ class Surface:
         if self.radius:
             slope[0] /= self.cosines[:, None]
             slope /= self.radius
+        elif self.stretch is not None:
+            slope /= self.stretch
         for row, beside in self.poles:  # east and north at a pole are the limits along each meridian
             slope[0, row] = 2 * slope[0, beside] - slope[0, 2 * beside - row]
         return slope
 
     def divergence(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Of one field or a stack of them: the last two axes are y and x."""
+        if self.stretch is not None:
+            wide, high = self.stretch.astype(u.dtype)
+            return (self._derivative(high * u, -1) + self._derivative(wide * v, -2)) / (wide * high)
         flux = self._derivative(u, -1)
         flux += self._derivative(self._by_row(np.cos(self.y), v), -2)
         flux = self._by_row(1 / ((self.radius or 1) * self.cosines), flux)

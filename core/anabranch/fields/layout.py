@@ -146,6 +146,8 @@ def plan_layout(
     plane = roles["y"], roles["x"]
     places = Places(dataset, first, plane, _chosen_positions(dataset, first, roles, selection, plane))
     dataset = places.with_axes()
+    if places.skew > 5:
+        notes.append(f"The grid's lines cross {places.skew:.0f} degrees off square, and are taken as square.")
     picked = _chosen_positions(dataset, first, roles, selection)
     layout = GridLayout(places, picked, spherical=all(is_angle(dataset, dim) for dim in plane))
     edges = selection.region or ()

@@ -44,7 +44,7 @@ def _moves(dataset: xr.Dataset) -> Moves:
 
 
 def _at_centres(source: xr.Variable, moves: Moves, sign: int = 1) -> xr.Variable:
-    """The mean of a cell's two faces, or with `sign` -1 half their difference. With one face it is missing."""
+    """The mean of a cell's two faces, or with `sign` -1 half their difference. One face is too few."""
     own = [moves.get(dim, (dim, size, 0)) for dim, size in source.sizes.items()]
 
     def compute(at: dict[Any, np.ndarray]) -> np.ndarray:

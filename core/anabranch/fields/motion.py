@@ -101,7 +101,7 @@ def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout, notes: list[str]
     if not eastward:
         if places.mirrored:
             raise InputError(
-                f'The grid\'s rows run from left to right of its x axis, and "{u}" does not say where it points. '
+                f'The grid is stored as its mirror image, and "{u}" does not say where it points. '
                 "Give the components standard names, such as eastward_wind and northward_wind."
             )
         return None
@@ -110,8 +110,8 @@ def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout, notes: list[str]
         if layout.spherical or places.mapping or "grid_mapping" in attrs:
             kind = places.mapping.get("grid_mapping_name") or attrs.get("grid_mapping", "rotated pole")
             raise InputError(
-                f'"{u}" points east, but the grid\'s projection ({kind}) is not understood, and the file gives '
-                "no latitudes and longitudes to turn it by. Add them, or interpolate it to a latitude-longitude grid."
+                f'"{u}" points east, but the grid\'s projection ({kind}) is not understood, and the file '
+                "gives no latitudes and longitudes to turn it by. Add them, or a CF grid mapping."
             )
         return None
     notes.append("The east and north components were rotated to the axes of the grid.")

@@ -67,6 +67,7 @@ class Places:
     plane: tuple[Hashable, Hashable]
     picked: Mapping[Hashable, np.ndarray]
     curvilinear = False
+    skew = 0.0  # how far the grid's lines typically are from right angles, in degrees
     mirrored = False  # the file's rows run the other way than y
 
     @cached_property
@@ -214,10 +215,18 @@ class Places:
         self.mirrored = bool(
             np.nanmedian((np.cross(along_x[:, 1:], along_y[:, :, 1:], axis=0) * up).sum(0)) < 0
         )
+        across, down = along_x[:, 1:], along_y[:, :, 1:]
+        with np.errstate(invalid="ignore"):
+            cosines = (across * down).sum(0) / np.linalg.norm(across, axis=0) / np.linalg.norm(down, axis=0)
+        self.skew = float(np.degrees(np.arcsin(np.nanmedian(np.abs(cosines)).clip(max=1))))
         self.curvilinear, self.mapping, lines = True, {}, []
-        for steps in (np.linalg.norm(along_y, axis=0), np.linalg.norm(along_x, axis=0).T):
-            typical = np.ma.median(np.ma.masked_invalid(steps), axis=1)
-            line = np.append(0, typical.filled(typical.mean()).cumsum())
+        # Steps that give each cell its true shape, as nearly as one step a row and one a column can.
+        points_apart = (np.linalg.norm(np.gradient(points, axis=axis), axis=0) for axis in (1, 2))
+        high, wide = (np.ma.log(np.ma.masked_invalid(lengths)) for lengths in points_apart)
+        columns = (wide - high - (wide - high).mean(axis=1, keepdims=True)).mean(axis=0) + wide.mean()
+        for logs in ((high - wide + columns).mean(axis=1), columns):
+            steps = np.exp(logs.filled(logs.mean()))
+            line = np.append(0, (steps[1:] + steps[:-1]).cumsum() / 2)
             lines.append(np.linspace(0, line[-1], len(line)) if is_even(line) else line)
         lines[0] = lines[0][-1] - lines[0] if self.mirrored else lines[0]
         return [

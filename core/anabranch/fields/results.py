@@ -1,6 +1,6 @@
-"""The way from the standard form back to the input's own names, coordinates and projection, and forth again."""
+"""The way from the standard form back to the input's own names, coordinates and projection."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ import xarray as xr
 
 from anabranch.fields.axes import FILE, ROLES, UNNAMED, as_floats, own_name
 from anabranch.fields.layout import GridLayout
-from anabranch.fields.places import projection
+from anabranch.fields.places import LATITUDE, LONGITUDE, projection
 
 _MAPPING = "crs"
+_ANGLES = {"longitude": LONGITUDE, "latitude": LATITUDE}
 _WGS84 = {
     "grid_mapping_name": "latitude_longitude",
     "semi_major_axis": 6378137.0,
@@ -42,20 +43,18 @@ def input_coordinates(result: xr.Dataset, layout: GridLayout) -> dict[Hashable, 
             )
         else:
             continue
-        attrs: dict[Any, Any] = {"input_name": own_name(dim)}
         if source is not None and nodes[role].dtype.kind == "i":
             raw = source.values[at[nodes[role]]]
-            attrs["input_falls"] = int(role != "member" and source.values[0] > source.values[-1])
+        falls = at[0] > at[-1] if source is None else source.values[0] > source.values[-1]
+        attrs: dict[Any, Any] = {"input_name": own_name(dim), "input_falls": int(falls and role != "member")}
         if dim != FILE and not UNNAMED.fullmatch(str(dim)):
             found[f"input_{role}"] = xr.Variable(role, raw, attrs)
     if not {"x", "y"} <= set(nodes):
         return found
     plain = layout.coordinates["x"].attrs.get("standard_name") == "longitude"
-    for (_, angles), name in zip(
-        {} if plain else places.angles.items(), ("longitude", "latitude"), strict=False
-    ):
+    for (own_angle, angles), name in zip(places.angles.items(), _ANGLES, strict=False):
         values = angles.values[np.ix_(*(layout.positions[dim] for dim in places.plane))]
-        attrs = {"standard_name": name, "units": "degrees_east" if name == "longitude" else "degrees_north"}
+        attrs = _ANGLES[name] | {"input_name": own_name(own_angle).partition("_grid_")[0]}
         found[name] = xr.Variable(("y", "x"), _at_nodes(values, nodes["y"], nodes["x"]), attrs)
     mapping = places.mapping if not plain or "grid_mapping_name" in places.mapping else _WGS84
     if mapping and "grid_mapping_name" not in mapping:
@@ -88,6 +87,18 @@ def _sorted(result: xr.Dataset, dim: Hashable, falling: bool = False) -> xr.Data
     )
 
 
+def _standard_values(raw: np.ndarray, attrs: Mapping[Any, Any]) -> np.ndarray:
+    values = as_floats(raw) if attrs["analysis_axis"] in "xyz" else raw
+    start = attrs.get("analysis_start")
+    return values if start is None else values - 360 * np.floor((values - start + 1e-3) / 360)
+
+
+def _restores(raw: np.ndarray, own: np.ndarray, attrs: Mapping[Any, Any]) -> bool:
+    if raw.dtype.kind not in "fiu" or own.dtype.kind not in "fiu":
+        return raw.dtype.kind == own.dtype.kind
+    return np.allclose(_standard_values(raw, attrs), own, 1e-12, 1e-12)
+
+
 def like_input(result: xr.Dataset) -> xr.Dataset:
     """A result with its input's dimension names, coordinates and projection. `write_netcdf` applies this.
 
@@ -99,23 +110,21 @@ def like_input(result: xr.Dataset) -> xr.Dataset:
     >>> like_input(fields.result({"warm": (("y", "x"), fields.read("t") > 0)})).lat.values
     array([50, 40])
     """
-    names = {}
-    for role in [role for role in ROLES if f"input_{role}" in result.coords]:
+    if not (roles := [role for role in ROLES if f"input_{role}" in result.coords and role in result.dims]):
+        return result
+    names = {name: result[name].attrs.get("input_name", name) for name in _ANGLES if name in result.coords}
+    for role in roles:
         raw, own = result.variables[f"input_{role}"], result.variables[role]
-        result, name = result.drop_vars(f"input_{role}"), raw.attrs["input_name"]
-        if not raw.ndim:
-            continue
+        result, names[role] = result.drop_vars(f"input_{role}"), raw.attrs["input_name"]
         attrs = own.attrs | {"analysis_axis": role}
-        if (
-            own.dtype.kind == "M" and raw.dtype.kind != "M"
-        ):  # forecast steps, and the dates that they stand for
-            result, attrs = result.assign_coords(valid_time=(role, own.values, attrs)), {}
-        elif role == "x" and attrs.get("standard_name") in ("longitude", "grid_longitude"):
+        if role == "x" and attrs.get("standard_name") in ("longitude", "grid_longitude"):
             attrs["analysis_start"] = own.values[0]
-        same = role not in "xyz" or np.allclose((as_floats(raw.values) - own.values + 1) % 360, 1, 0, 1e-3)
-        result = result.assign_coords({role: (role, raw.values if same else own.values, attrs)})
-        result = result if role == "member" else _sorted(result, role, raw.attrs.get("input_falls", 0))
-        names[role] = name
+        # Where the input has forecast steps for our dates, or a count for our metres, both are kept.
+        if role != "member" and not _restores(raw.values, own.values, attrs):
+            beside = "valid_time" if role == "time" else f"analysis_{role}"
+            result, attrs = result.assign_coords({beside: (role, own.values, attrs)}), {}
+        result = result.assign_coords({role: (role, raw.values, attrs)})
+        result = result if role == "member" else _sorted(result, role, raw.attrs["input_falls"])
     taken = (set(result.variables) | set(result.dims)) - set(names)
     result = result.rename({role: name for role, name in names.items() if name not in taken and name != role})
     if _MAPPING in result.coords:
@@ -132,13 +141,14 @@ def like_input(result: xr.Dataset) -> xr.Dataset:
 def in_standard_form(result: xr.Dataset) -> xr.Dataset:
     """The reverse of `like_input`: axes named member, time, z, y and x, with rising coordinates."""
     marked = {n: v for n, v in result.variables.items() if "analysis_axis" in v.attrs and v.ndim == 1}
-    names = {}
+    angles = {
+        n: v.attrs for n, v in result.coords.variables.items() if "input_name" in v.attrs and v.ndim == 2
+    }
+    names = {name: attrs["standard_name"] for name, attrs in angles.items()}
     for name, own in marked.items():
-        attrs, dim, values = dict(own.attrs), own.dims[0], own.values
-        role, raw = attrs.pop("analysis_axis"), result.variables[dim].values
-        values = as_floats(values) if role in "xyz" else values
-        if (start := attrs.pop("analysis_start", None)) is not None:
-            values = values - 360 * np.floor((values - start + 1e-3) / 360)
+        attrs = {key: value for key, value in own.attrs.items() if not str(key).startswith("analysis_")}
+        role, dim, values = own.attrs["analysis_axis"], own.dims[0], _standard_values(own.values, own.attrs)
+        raw = result.variables[dim].values
         way_back = (
             dim,
             raw,

@@ -175,45 +175,43 @@ def _matched(layout: GridLayout, name: str, notes: list[str] | None = None) -> P
     """
     dataset, first = layout.places.dataset, layout.places.first
     named, positions = dataset.variables, {}
+    if not set(layout.places.plane) <= set(named[name].dims):
+        raise _other_grid(dataset, name, first)
     spare = [dim for dim in named[name].dims if dim not in layout.positions]
     for dim, at in layout.positions.items():
         role = role_of(dataset, dim)[0]
         twins = [d for d in spare if own_name(d) == own_name(dim)]
         twins += [d for d in spare if role and role_of(dataset, d)[0] == role and named[name].sizes[d] > 1]
-        if (
-            dim in named[name].dims
-            or dim in layout.places.plane
-            or not twins
-            or not {dim, twins[0]} <= set(named)
-        ):
+        if dim in named[name].dims or not twins or not {dim, twins[0]} <= set(named):
             positions[dim] = at
             continue
         spare.remove(twin := twins[0])
         positions[twin] = locate(named[dim][at], named[twin])
         if positions[twin].min() >= 0:
             continue
-        apart = f'"{name}" is at {own_name(twin)} {listing(named[twin].values)}, but "{first}" at {listing(named[dim].values[at])}.'
+        own, other = listing(named[twin].values), listing(named[dim].values[at])
+        apart = f'"{name}" is at {own_name(twin)} {own}, but "{first}" at {other}.'
         if notes is None or role != "z" or named[dim].size + named[twin].size > 2 or dim in layout.picked:
             raise InputError(
                 f"{apart} Choose what they share with --select, or other variables with --fields."
             )
         notes.append(apart)
         positions[twin] = np.zeros(1, int)
-    if any(named[name].sizes[dim] > 1 for dim in spare) or not set(layout.places.plane) <= set(
-        named[name].dims
-    ):
-        own, other = (_described(dataset, each) for each in (name, first))
-        raise InputError(
-            f"{own} does not share the grid of {other}: their sizes, coordinates, orientations or projections "
-            "differ. Interpolate them to one grid first (staggered variables to the cell centres)."
-        )
+    if any(named[name].sizes[dim] > 1 for dim in spare):
+        raise _other_grid(dataset, name, first)
     return positions
 
 
-def _described(dataset: xr.Dataset, name: Hashable) -> str:
-    source = dataset.variables[name]
-    sizes = ", ".join(f"{own_name(dim)} {size}" for dim, size in source.sizes.items())
-    return f'"{name}"{source.attrs.get("in_file", "")} ({sizes})'
+def _other_grid(dataset: xr.Dataset, *names: Hashable) -> InputError:
+    said = []
+    for name in names:
+        source = dataset.variables[name]
+        sizes = ", ".join(f"{own_name(dim)} {size}" for dim, size in source.sizes.items())
+        said.append(f'"{name}"{source.attrs.get("in_file", "")} ({sizes})')
+    return InputError(
+        f"{' does not share the grid of '.join(said)}: their sizes, coordinates, orientations or projections "
+        "differ. Interpolate them to one grid first (staggered variables to the cell centres)."
+    )
 
 
 def _masks(dataset: xr.Dataset, layout: GridLayout, selection: Selection, notes: list[str]) -> list[Reader]:

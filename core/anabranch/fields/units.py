@@ -10,7 +10,11 @@ COMMON = {
     **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), ("m", 1.0)),
     **dict.fromkeys(("m/s", "m s-1", "m s**-1", "meter second-1"), ("m/s", 1.0)),
     **dict.fromkeys(("hPa", "millibar", "millibars"), ("Pa", 100.0)),
-    "km": ("m", 1e3), "mm": ("m", 1e-3), "Pa": ("Pa", 1.0), "s": ("s", 1.0), "hours": ("s", 3600.0),
+    "km": ("m", 1e3),
+    "mm": ("m", 1e-3),
+    "Pa": ("Pa", 1.0),
+    "s": ("s", 1.0),
+    "hours": ("s", 3600.0),
 }
 # What field files mean by these. To pint, mb is a millibarn and px a 96th of an inch.
 _MEANT = {"mb": "mbar", "hpa": "hPa", "pa": "Pa", "kmh": "kph", "gpm": "m", "px": "pixel", "pix": "pixel"}
