@@ -12,7 +12,6 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from anabranch.fields import like_input
 from anabranch_connectors.fields.partial import in_place_when_whole
 
 # The NetCDF library is not thread-safe, and xarray's own lock does not cover opening a file.
@@ -64,7 +63,7 @@ def write_netcdf(
     A result gets its input's dimension names, coordinates and projection. `progress` gets the share done
     after each slab, and may raise to stop the writing.
     """
-    dataset = like_input(dataset).drop_encoding()
+    dataset = dataset.drop_encoding()
     dataset.attrs = _storable({"Conventions": "CF-1.11"} | dataset.attrs)
     for variable in dataset.variables.values():
         variable.attrs = _storable(variable.attrs)

@@ -84,6 +84,8 @@ def solve(source: np.ndarray, surface: Surface) -> np.ndarray:
     (y, x), (own_y, own_x) = surface.even_axes, surface.conformal_axes
     dy, dx = (y[-1] - y[0]) / (len(y) - 1), (x[-1] - x[0]) / (len(x) - 1)
     same_y, same_x = y is own_y, x is own_x
+    if surface.stretch is not None:  # exact on a map that keeps angles
+        source = source * surface.stretch.prod(axis=0)
     if not same_y:
         nodes, wanted = (surface.y, np.arctan(np.sinh(y))) if surface.radius else (own_y, y)
         source = _resampled(source, nodes, wanted, 0)
