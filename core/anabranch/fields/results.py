@@ -47,7 +47,8 @@ def input_coordinates(result: xr.Dataset, layout: GridLayout) -> dict[Hashable, 
             raw = source.values[at[nodes[role]]]
         falls = at[0] > at[-1] if source is None else source.values[0] > source.values[-1]
         attrs: dict[Any, Any] = {"input_name": own_name(dim), "input_falls": int(falls and role != "member")}
-        if dim != FILE and not UNNAMED.fullmatch(str(dim)):
+        same = dim == role and not falls and raw.dtype == values.dtype and np.array_equal(raw, values)
+        if not same and dim != FILE and not UNNAMED.fullmatch(str(dim)):
             found[f"input_{role}"] = xr.Variable(role, raw, attrs)
     if not {"x", "y"} <= set(nodes):
         return found
@@ -110,12 +111,10 @@ def like_input(result: xr.Dataset) -> xr.Dataset:
     >>> like_input(fields.result({"warm": (("y", "x"), fields.read("t") > 0)})).lat.values
     array([50, 40])
     """
-    if not (roles := [role for role in ROLES if f"input_{role}" in result.coords and role in result.dims]):
-        return result
     names = {name: result[name].attrs.get("input_name", name) for name in _ANGLES if name in result.coords}
-    for role in roles:
+    for role in [role for role in ROLES if f"input_{role}" in result.coords and role in result.dims]:
         raw, own = result.variables[f"input_{role}"], result.variables[role]
-        result, names[role] = result.drop_vars(f"input_{role}"), raw.attrs["input_name"]
+        names[role] = raw.attrs["input_name"]
         attrs = own.attrs | {"analysis_axis": role}
         if role == "x" and attrs.get("standard_name") in ("longitude", "grid_longitude"):
             attrs["analysis_start"] = own.values[0]
@@ -125,6 +124,7 @@ def like_input(result: xr.Dataset) -> xr.Dataset:
             result, attrs = result.assign_coords({beside: (role, own.values, attrs)}), {}
         result = result.assign_coords({role: (role, raw.values, attrs)})
         result = result if role == "member" else _sorted(result, role, raw.attrs["input_falls"])
+    result = result.drop_vars([f"input_{role}" for role in ROLES], errors="ignore")
     taken = (set(result.variables) | set(result.dims)) - set(names)
     result = result.rename({role: name for role, name in names.items() if name not in taken and name != role})
     if _MAPPING in result.coords:
