@@ -291,8 +291,9 @@ class KafkaFaultRun(FaultRun):
         self.deployment.redis.start()
 
     def kill_broker(self):
-        self.broker.kill()
-        self.broker.start()
+        self.broker.nodes[0].kill()
+        self.broker.nodes[0].start()
+        self.broker.wait_until_whole()
 
     def freeze_worker(self):
         """It stays frozen past its session, until the others have taken over, and wakes as a stale owner."""

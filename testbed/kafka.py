@@ -1,9 +1,12 @@
-"""A real Apache Kafka: one KRaft node on loopback, from the jars on Maven Central."""
+"""A real Apache Kafka: KRaft nodes on loopback, from the jars on Maven Central."""
 
+import json
 import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import ExitStack, closing, suppress
+from operator import itemgetter
 from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
@@ -11,6 +14,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from testbed.links import Link
 from testbed.needs import program
 from testbed.waiting import wait_for
 
@@ -33,19 +37,35 @@ POM = f"""<project>
 
 PROPERTIES = """
 process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:{controller}
+node.id={number}
+controller.quorum.voters={voters}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure},CONTROLLER://127.0.0.1:{controller}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
-sasl.enabled.mechanisms=PLAIN
+inter.broker.listener.name=INNER
+listeners={listeners}
+advertised.listeners={advertised}
+listener.security.protocol.map=\
+PLAINTEXT:PLAINTEXT,INNER:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.sasl_ssl.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.ssl.ssl.client.auth=required
 ssl.keystore.type=PEM
-ssl.keystore.location={folder}/server.pem
+ssl.keystore.location={keys}/server.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={keys}/certificate.pem
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:{user};User:CN=127.0.0.1
 log.dirs={folder}/logs
+num.network.threads=1
+num.io.threads=2
+background.threads=2
+metadata.max.idle.interval.ms=0
 offsets.topic.num.partitions=1
-offsets.topic.replication.factor=1
+offsets.topic.replication.factor={count}
 transaction.state.log.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
@@ -84,87 +104,151 @@ def unique(prefix):
     return f"{prefix}-{uuid.uuid4().hex[:8]}"
 
 
-class Broker:
-    """Starts on entry and ends on exit. `kill` and `start` restart it on the same data.
+def make_certificate(folder):
+    """For 127.0.0.1, and its own authority. Returns the paths of the certificate and of its key."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
+    request += ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    return certificate, key
 
-    `hosts` is open to all. `secure_hosts` asks for TLS and a password, as `secure_options` give them.
+
+class Node:
+    """One JVM, both broker and controller. `kill` and `start` restart it on the same data."""
+
+    def __init__(self, folder, number):
+        self.folder, self.number, self.process, self.link = folder / f"node-{number}", number, None, None
+        self.ports = dict(
+            zip(("PLAINTEXT", "INNER", "CONTROLLER", "SASL_SSL", "SSL"), free_ports(5), strict=True)
+        )
+
+    def address(self, listener):
+        return (
+            f"127.0.0.1:{self.link.port if self.link and listener == 'PLAINTEXT' else self.ports[listener]}"
+        )
+
+    def configure(self, nodes):
+        (self.folder / "logs").mkdir(parents=True)
+        # What Kafka's storage tool would write, without the cost of its JVM.
+        identity = f"version=1\ncluster.id=YW5hYnJhbmNoLXRlc3RzLg\nnode.id={self.number}\n"
+        (self.folder / "logs" / "meta.properties").write_text(identity)
+        properties = PROPERTIES.format(
+            number=self.number,
+            count=len(nodes),
+            voters=",".join(f"{node.number}@{node.address('CONTROLLER')}" for node in nodes),
+            listeners=",".join(f"{name}://127.0.0.1:{port}" for name, port in self.ports.items()),
+            advertised=",".join(f"{name}://{self.address(name)}" for name in self.ports),
+            folder=self.folder,
+            keys=self.folder.parent,
+            user=USER,
+            password=PASSWORD,
+        )
+        (self.folder / "server.properties").write_text(properties)
+
+    def start(self):
+        # The first compiler alone, and no verifier, start a node in under half the CPU time.
+        java = [program("java"), "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xverify:none"]
+        java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars()}/*", "kafka.Kafka"]
+        with (self.folder / "broker.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [*java, self.folder / "server.properties"], stdout=log, stderr=log
+            )
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+class Broker:
+    """A cluster of one node or more. Starts on entry and ends on exit.
+
+    `hosts` is open to all, and where there are several nodes it goes through their links. `secure_hosts` asks
+    for TLS and a password, as `secure_options` give them, and `certified_hosts` for a client's certificate.
+    Users that a test adds have only the ACLs that it grants.
     """
 
-    def __init__(self, folder: Path):
-        self.folder = folder
-        # The first compiler alone starts the broker in half the CPU time.
-        self.java = [program("java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-        self.java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars()}/*"]
-        plain, secure, controller = free_ports(3)
-        self.hosts, self.secure_hosts = f"127.0.0.1:{plain}", f"127.0.0.1:{secure}"
+    def __init__(self, folder: Path, count=1):
+        self.folder, self.nodes = folder, [Node(folder, number) for number in range(1, count + 1)]
+
+    def __enter__(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.certificate, self.key = make_certificate(self.folder)
+        (self.folder / "server.pem").write_text(self.key.read_text() + self.certificate.read_text())
         self.secure_options = {
             "security.protocol": "SASL_SSL",
             "sasl.mechanism": "PLAIN",
             "sasl.username": USER,
             "sasl.password": PASSWORD,
-            "ssl.ca.location": str(folder / "certificate.pem"),
+            "ssl.ca.location": str(self.certificate),
         }
-        self.properties = folder / "server.properties"
-        folder.mkdir(parents=True, exist_ok=True)
-        self.properties.write_text(
-            PROPERTIES.format(
-                plain=plain, secure=secure, controller=controller, folder=folder, user=USER, password=PASSWORD
+        with ExitStack() as stack:
+            for node in self.nodes:
+                if len(self.nodes) > 1:
+                    node.link = stack.enter_context(closing(Link(node.ports["PLAINTEXT"])))
+                node.configure(self.nodes)
+                stack.callback(node.kill)
+                node.start()
+            self.hosts, self.secure_hosts, self.certified_hosts, self._inner_hosts = (
+                ",".join(node.address(listener) for node in self.nodes)
+                for listener in ("PLAINTEXT", "SASL_SSL", "SSL", "INNER")
             )
-        )
-
-    def __enter__(self):
-        self._make_certificate()
-        storage = ["kafka.tools.StorageTool", "format", "-t", "YW5hYnJhbmNoLXRlc3RzLg", "-c", self.properties]
-        subprocess.run([*self.java, *storage], check=True, capture_output=True)
-        try:
-            self.start()
-        except BaseException:
-            self.kill()
-            raise
+            self.wait_until_whole()
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_):
-        self.kill()
+        self._stack.close()
 
-    def _make_certificate(self):
-        key, certificate = self.folder / "key.pem", self.folder / "certificate.pem"
-        request = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
-        request += ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-        (self.folder / "server.pem").write_text(key.read_text() + certificate.read_text())
+    @property
+    def process(self):
+        return self.nodes[0].process
 
-    def start(self):
-        with (self.folder / "broker.log").open("ab") as log:
-            self.process = subprocess.Popen(
-                [*self.java, "kafka.Kafka", self.properties], stdout=log, stderr=subprocess.STDOUT
-            )
-        wait_for(self._answers, "Kafka to start", timeout=180)
+    def wait_until_whole(self):
+        """Every node is up, and every replica in sync."""
+        admin = self.admin()
 
-    def _answers(self):
-        if self.process.poll() is not None:
-            raise RuntimeError(f"Kafka ended:\n{(self.folder / 'broker.log').read_text()[-3000:]}")
-        try:
-            return self.admin().list_topics(timeout=1).brokers
-        except KafkaException:
-            return False
+        def is_whole():
+            for node in self.nodes:
+                assert node.process.poll() is None, (node.folder / "broker.log").read_text()[-3000:]
+            with suppress(KafkaException):
+                found = admin.list_topics(timeout=1)
+                parts = [part for topic in found.topics.values() for part in topic.partitions.values()]
+                in_sync = all(len(part.isrs) == len(part.replicas) for part in parts)
+                return in_sync and len(found.brokers) == len(self.nodes)
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+        wait_for(is_whole, "Kafka to start", timeout=240)
+
+    def controller(self):
+        """The node that leads the controllers, as they have last written down."""
+        paths = [node.folder / "logs" / "__cluster_metadata-0" / "quorum-state" for node in self.nodes]
+        newest = max(
+            (json.loads(path.read_text()) for path in paths), key=itemgetter("leaderEpoch", "leaderId")
+        )
+        return self.nodes[newest["leaderId"] - 1]
+
+    def client_options(self):
+        """For the test's own clients, which no link's fault reaches."""
+        return {"bootstrap.servers": self._inner_hosts, "reconnect.backoff.max.ms": 500, "log_level": 0}
 
     def admin(self):
-        return AdminClient({"bootstrap.servers": self.hosts, "log_level": 0})
+        return AdminClient(self.client_options())
 
-    def topic(self, partitions=1) -> str:
-        """Creates a topic with a new name."""
-        name, admin = unique("topic"), self.admin()
-        admin.create_topics([NewTopic(name, partitions, 1)])[name].result(60)
-        wait_for(lambda: admin.list_topics(name, timeout=10).topics[name].partitions, "the topic")
+    def topic(self, partitions=1, name=None, **config) -> str:
+        """Creates a topic, with a new name unless one is given."""
+        name, admin = name or unique("topic"), self.admin()
+        admin.create_topics([NewTopic(name, partitions, len(self.nodes), config=config)])[name].result(60)
+        wait_for(lambda: name in admin.list_topics(timeout=10).topics, "the topic")
         return name
+
+    def delete(self, topic):
+        admin = self.admin()
+        admin.delete_topics([topic])[topic].result(60)
+        wait_for(lambda: topic not in admin.list_topics(timeout=10).topics, "the topic to go")
 
     def produce(self, topic, values, partition=0):
         producer = Producer(
-            {"bootstrap.servers": self.hosts, "enable.idempotence": True, "queue.buffering.max.messages": 0}
+            self.client_options() | {"enable.idempotence": True, "queue.buffering.max.messages": 0}
         )
         for value in values:
             producer.produce(topic, value, partition=partition)

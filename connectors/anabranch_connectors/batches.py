@@ -56,6 +56,8 @@ class Origins:
     places: NDArray[np.int64]
 
 
+TOPIC_SOURCE = "kafka:"
+"""Starts the name of each source that is part of a topic."""
 PLACES_PER_MESSAGE = 2**20
 """A topic's message may hold many records, so it has this many places. Place 0 is kept for "never read"."""
 

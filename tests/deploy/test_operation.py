@@ -66,8 +66,14 @@ def test_health_names_a_server_that_is_down(redis_url, tmp_path):
     [
         ({"host": "0.0.0.0"}, "needs a token"),
         ({"host": ""}, "needs a token"),
-        ({"read_token": "hunter2"}, "needs --token"),
+        ({"read_token": "hunter2-hunter2"}, "needs --token"),
         ({"token": "hunter2 and more"}, "no spaces"),
+        ({"token": "hunter2"}, "12 to 1,000"),
+        *(
+            ({"redis": f"redis://:{word}@host:6379"}, "%2F")
+            for word in ("hunter2/x", "hunter2#x", "hunter2?x")
+        ),
+        *(({"redis": f"redis://:{word}@host"}, "%2F") for word in ("12/hunter2", "#hunter2", "/hunter2=")),
         ({"webhook": ["https://example.org/hunter2"]}, "ANABRANCH_WEBHOOK_SECRET"),
         ({"webhook": ["file:///hunter2"], "webhook_secret": "s"}, "http://"),
         ({"webhook_secret": "whsec_hunter2!"}, "base64"),
@@ -86,11 +92,12 @@ import logging, structlog
 from anabranch_service.hosting.logs import configure_logs
 from anabranch_service.hosting.settings import Settings
 
-settings = Settings(token='to"ken', redis="redis://:pass%21word@host", kafka_option=["sasl.password=sesame"])
+token = 'a-long-to"ken'
+settings = Settings(token=token, redis="redis://:pass%21word@host", kafka_option=["sasl.password=sesame"])
 configure_logs("web", "json", "info", settings.secrets())
 structlog.get_logger().info("a stream", stream="two\\nlines")
 for _ in range(3):
-    logging.getLogger("aiokafka").error("refused %s", 'to"ken and pass!word', exc_info=ValueError("sesame"))
+    logging.getLogger("aiokafka").error("refused %s", f"{token} and pass!word", exc_info=ValueError("sesame"))
 logging.getLogger("faust").info("chatter")
 """
 

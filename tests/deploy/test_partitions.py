@@ -8,7 +8,6 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from anabranch import InputError
 from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
@@ -127,7 +126,7 @@ def test_commits_that_a_restarted_redis_has_lost_are_made_again(store, bus, undi
 
 def test_a_stream_moves_from_the_redis_bus_to_kafka_once_it_is_checkpointed(store, bus, undisturbed):
     send(store, RedisBus(store.redis), PARTS[:5])
-    with pytest.raises(InputError, match="'plant' has messages on another bus"):
+    with pytest.raises(BusUnavailable, match="'plant' has messages on another bus"):
         send(store, bus, PARTS[5:])
     loop = RedisLoop(store, "embedded")
     wait_for(lambda: loop.step() or not stream_view(store, "plant").status().queued, "the first bus to empty")

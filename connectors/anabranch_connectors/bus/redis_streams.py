@@ -7,8 +7,8 @@ import redis
 
 from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.store import keys
+from anabranch_connectors.store.failures import redis_failure
 
-"""Gets an entry after a stream's first message, to wake the readers that do not know of it yet."""
 _STREAM_BYTES = 32 * 2**20
 _TOTAL_BYTES = 256 * 2**20
 
@@ -27,7 +27,7 @@ class RedisBus:
         step.persist(keys.BUS + stream)
         try:
             positions = [_position(entry) for entry in step.execute()[:-1]]
-            if 1 in positions:
+            if 1 in positions:  # Wakes the readers that do not know of this stream yet.
                 self._redis.xadd(keys.BUS_NEWS, {"m": stream}, maxlen=1, approximate=False)
         except redis.RedisError as error:
             raise _unavailable(error) from error
@@ -41,7 +41,8 @@ class RedisBus:
 
     def forget(self, stream: str) -> None:
         # The empty key stays a while, so that a new stream of this name goes on from the last position.
-        self._redis.pipeline().xtrim(keys.BUS + stream, 0, False).expire(keys.BUS + stream, 3600).execute()
+        step = self._redis.pipeline(transaction=False)  # A full Redis refuses any transaction.
+        step.xtrim(keys.BUS + stream, 0, False).expire(keys.BUS + stream, 3600).execute()
 
     def close(self) -> None:
         """The connection is the store's, and closes with it."""
@@ -74,5 +75,4 @@ def _position(entry: bytes) -> int:
 
 
 def _unavailable(error: redis.RedisError) -> BusUnavailable:
-    full = isinstance(error, redis.exceptions.OutOfMemoryError)
-    return BusUnavailable(f"Redis {'is full' if full else 'did not confirm the write'}. Send it again.")
+    return BusUnavailable(f"{redis_failure(error)} Send it again.")

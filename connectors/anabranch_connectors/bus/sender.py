@@ -8,9 +8,10 @@ from contextlib import suppress
 from anabranch import InputError
 from anabranch_connectors.batches import Batch
 from anabranch_connectors.bus import messages
-from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES, Bus
+from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES, Bus, BusUnavailable
 from anabranch_connectors.bus.messages import Chunk, Content
 from anabranch_connectors.config.stream import StreamInfo
+from anabranch_connectors.store.memory import Headroom
 from anabranch_connectors.store.redis_store import Store
 
 MAX_SERVED_GROUP_VALUES = 50_000_000
@@ -27,6 +28,7 @@ class Sender:
 
     def __init__(self, store: Store, bus: Bus) -> None:
         self._store, self._bus = store, bus
+        self._headroom = Headroom(store.redis)
 
     def send(
         self, info: StreamInfo, batch: Batch, source: str, live: bool = True, baseline: bool = False
@@ -76,6 +78,8 @@ class Sender:
         return message
 
     def _publish(self, info: StreamInfo, packed: list[tuple[bytes, int]]) -> None:
+        if cause := self._headroom.refusal(sum(len(message) for message, _ in packed)):
+            raise BusUnavailable(cause)
         positions = self._bus.publish(info.name, [message for message, _ in packed])
         sent = [
             (position, records, len(message))

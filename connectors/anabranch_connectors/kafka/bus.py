@@ -1,5 +1,6 @@
 """The bus on Kafka: one topic for all streams, keyed by their names, and one for job requests."""
 
+import math
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,16 +11,18 @@ import msgspec
 from confluent_kafka import KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from anabranch import InputError
 from anabranch_connectors.bus.contract import BusUnavailable
-from anabranch_connectors.kafka.cluster import TIMEOUT, KafkaCluster
+from anabranch_connectors.kafka.cluster import TIMEOUT, KafkaCluster, Topic
 from anabranch_connectors.kafka.publisher import Publisher
 from anabranch_connectors.queries.streams import statuses
-from anabranch_connectors.store.keys import KAFKA_FLOORS, KAFKA_LAYOUT
+from anabranch_connectors.store.keys import KAFKA_ENDS, KAFKA_FLOORS, KAFKA_LAYOUT
 from anabranch_connectors.store.redis_store import Store
 
 _STREAM_BYTES = 2**30
 _TOTAL_BYTES = 16 * 2**30
+_REFUSAL_SECONDS = 15.0
+_CUT_BACK = "cut back"
+"""Joins the ends once Kafka has given an offset for the second time."""
 _TOPIC_CONFIG = {
     # Kafka must not expire what no worker has seen. Workers trim the topic behind their checkpoints instead.
     "retention.ms": "-1",
@@ -34,16 +37,19 @@ _TOPIC_CONFIG = {
 class BusTopics(msgspec.Struct, frozen=True):
     """Ties the positions in Redis to one topic. A message's position is `base` plus its offset.
 
-    `partitions` is the topic's count when it was first used: adding more moves no stream.
+    `partitions` is the topic's count when it was first used: adding more moves no stream. `generation` rises
+    when offsets start again under the same id.
     """
 
     topic_id: str
     partitions: int
     base: int
+    generation: int = 0
 
-    @property
-    def floors_key(self) -> str:
-        return KAFKA_FLOORS.format(topic_id=self.topic_id)
+    def key(self, pattern: str) -> str:
+        return pattern.format(
+            topic=f"{self.topic_id}:{self.generation}" if self.generation else self.topic_id
+        )
 
     def partition_of(self, stream: str) -> int:
         return zlib.crc32(stream.encode()) % self.partitions
@@ -56,55 +62,92 @@ class KafkaBus:
         self._store, self._partitions = store, partitions
         self._redis: Any = store.redis
         self._publisher = Publisher(cluster, **{"message.max.bytes": 2**20})
+        self._refusals: dict[int, tuple[float, str]] = {}  # When and why a write to each partition failed.
 
     @cached_property
     def layout(self) -> BusTopics:
-        """Creates the topics on first use."""
+        """Creates the topics on first use. One that was cut back still serves workers to finish with."""
+        return self._agree(renew=False)
+
+    def _agree(self, renew: bool) -> BusTopics:
         topic = self.cluster.ensure_topic(self.topic, self._partitions, _TOPIC_CONFIG)
         self.cluster.ensure_topic(self.jobs_topic, 1)
 
-        def agree(step: Any) -> BusTopics:
-            stored = step.get(KAFKA_LAYOUT)
-            if stored and (layout := msgspec.json.decode(stored, type=BusTopics)).topic_id == topic.id:
-                return layout
-            layout = BusTopics(topic.id, topic.partitions, self._first_free_position())
+        def attempt(step: Any) -> BusTopics:
+            old, floors = _decoded(step.get(KAFKA_LAYOUT)), {}
+            if old is None or old.topic_id != topic.id:
+                layout = BusTopics(topic.id, topic.partitions, self._first_free_position())
+            elif topic.partitions < old.partitions or (renew and self._is_outdated(old)):
+                layout = BusTopics(
+                    topic.id, topic.partitions, self._first_free_position(), old.generation + 1
+                )
+                saved = self.floors(old)
+                floors = {
+                    p: min(end, saved.get(p, 0)) for p, end in self.ends(range(topic.partitions)).items()
+                }
+            else:
+                return old
             step.multi()
             step.set(KAFKA_LAYOUT, msgspec.json.encode(layout))
+            if floors:
+                step.hset(layout.key(KAFKA_FLOORS), mapping=floors)
             return layout
 
-        return self._redis.transaction(agree, KAFKA_LAYOUT, value_from_callable=True)
+        return self._redis.transaction(attempt, KAFKA_LAYOUT, value_from_callable=True)
 
     def _first_free_position(self) -> int:
         """A new topic starts at offset 0, and owners would take its messages for ones that they have had."""
         streams = statuses(self._store)
         for status in streams:
             if status.queued or not self._store.is_checkpointed(status.name):
-                raise InputError(
+                raise BusUnavailable(
                     f'The stream {status.name!r} has messages on another bus than "{self.topic}" at '
-                    f"{self.cluster.hosts}. Let workers on that bus finish and stop cleanly, "
-                    "or delete the stream."
+                    f"{self.cluster.hosts}, or Kafka has lost them. Let workers on that bus finish and stop "
+                    "cleanly, or delete the stream."
                 )
         return max((status.position for status in streams), default=-1) + 1
 
-    def check(self, timeout: float | None = None) -> None:
-        """Raises BusUnavailable unless Kafka answers, and still holds the topic that positions refer to."""
+    def _is_outdated(self, layout: BusTopics) -> bool:
+        return self._known_end(layout, 0) is None
+
+    def _known_end(self, layout: BusTopics, partition: int) -> int | None:
+        """The least offset that a new message can get. None if Redis no longer vouches for this layout."""
+        query = self._redis.pipeline().get(KAFKA_LAYOUT).hget(layout.key(KAFKA_FLOORS), partition)
+        stored, floor, (end, cut) = query.zmscore(layout.key(KAFKA_ENDS), [partition, _CUT_BACK]).execute()
+        return None if cut or _decoded(stored) != layout else max(int(floor or 0), int(end or 0))
+
+    def check(self, timeout: float | None = None) -> Topic:
+        """Raises BusUnavailable unless Kafka answers, and positions can refer to the topic that it holds."""
         topic = self.cluster.topic(self.topic, timeout)
-        if "layout" not in vars(self):
-            _ = self.layout
-        elif topic is None or topic.id != self.layout.topic_id:
-            vars(self).pop("layout", None)
-            raise BusUnavailable(f'The topic "{self.topic}" was deleted while in use.')
+        if topic is None or topic.id != self.layout.topic_id or self._is_outdated(self.layout):
+            self.layout = self._agree(renew=True)
+        return topic or self.check(timeout)
+
+    def refusal(self) -> str | None:
+        """Why this process has lately failed to write. Kafka may answer every question, and take nothing."""
+        latest, cause = max(self._refusals.copy().values(), default=(-math.inf, ""))
+        return cause if time.monotonic() - latest < _REFUSAL_SECONDS else None
 
     def capacity(self, streams: int) -> int:
         return min(_STREAM_BYTES, _TOTAL_BYTES // max(1, streams))
 
     def publish(self, stream: str, messages: Sequence[bytes]) -> list[int]:
         layout = self.layout
-        partition = layout.partition_of(stream)
-        # One at a time: if a later chunk got through and an earlier one did not, its retry would be dropped.
-        return [
-            layout.base + self._publisher.send(self.topic, stream, [each], partition)[0] for each in messages
-        ]
+        while (end := self._known_end(layout, partition := layout.partition_of(stream))) is None:
+            layout = self.layout = self._agree(renew=True)
+        try:
+            # One at a time: if a later chunk got through and an earlier did not, its retry would be dropped.
+            offsets = [self._publisher.send(self.topic, stream, [each], partition)[0] for each in messages]
+        except BusUnavailable as error:
+            self._refusals[partition] = time.monotonic(), str(error)
+            raise
+        self._refusals.pop(partition, None)
+        # An owner would drop a message at an offset that it has had, so such a one is never confirmed.
+        if any(offset < least for offset, least in zip(offsets, [end, *offsets], strict=False)):
+            self._redis.zadd(layout.key(KAFKA_ENDS), {_CUT_BACK: 1})
+            raise BusUnavailable(f'The topic "{self.topic}" was made again or has lost messages. Try again.')
+        self._redis.zadd(layout.key(KAFKA_ENDS), {partition: offsets[-1] + 1}, gt=True)
+        return [layout.base + offset for offset in offsets]
 
     def publish_job(self, request: bytes) -> None:
         _ = self.layout
@@ -120,12 +163,12 @@ class KafkaBus:
 
     def floors(self, layout: BusTopics) -> dict[int, int]:
         """For each partition, the offset below which every stream has checkpointed every message."""
-        stored = self._redis.hgetall(layout.floors_key)
+        stored = self._redis.hgetall(layout.key(KAFKA_FLOORS))
         return {each: int(stored.get(b"%d" % each, 0)) for each in range(layout.partitions)}
 
     def save_floors(self, layout: BusTopics, floors: Mapping[int, int]) -> None:
         """Needs no fence: a floor that any owner has reached, even a stale one, stays true."""
-        self._redis.hset(layout.floors_key, mapping=floors)
+        self._redis.hset(layout.key(KAFKA_FLOORS), mapping=floors)
 
     def ends(self, partitions: Iterable[int]) -> dict[int, int]:
         return self.cluster.offsets(self.topic, partitions, OffsetSpec.latest())
@@ -137,10 +180,7 @@ class KafkaBus:
         cuts = {
             each: floor if recent[each] < 0 else min(floor, recent[each]) for each, floor in floors.items()
         }
-        if request := [TopicPartition(self.topic, *cut) for cut in cuts.items() if cut[1]]:
-            with self.cluster.answering():
-                for answer in self.cluster.admin.delete_records(request, request_timeout=TIMEOUT).values():
-                    answer.result()
+        self.cluster.delete_before(self.topic, {each: cut for each, cut in cuts.items() if cut})
 
     @cached_property
     def _rereader(self) -> Any:
@@ -168,6 +208,10 @@ class KafkaBus:
         if reached == start:
             raise BusUnavailable(f"Kafka at {self.cluster.hosts} delivers nothing of partition {partition}.")
         return messages, min(reached, stop)
+
+
+def _decoded(stored: bytes | None) -> BusTopics | None:
+    return msgspec.json.decode(stored, type=BusTopics) if stored else None
 
 
 def stream_named(key: bytes | None) -> str:

@@ -4,7 +4,9 @@ Faust undoes a seek made in any of its public hooks, so this overrides internals
 """
 
 import ssl
+import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import faust
@@ -60,7 +62,7 @@ class ResumingApp(faust.App):
     def __init__(self, group: str, cluster: KafkaCluster, starts: Callable[[], Mapping[TP, int]]) -> None:
         super().__init__(
             group,
-            broker=[f"kafka://{host.strip()}" for host in cluster.hosts.split(",")],
+            broker=[f"kafka://{address}" for address in cluster.addresses],
             broker_credentials=credentials(cluster.options),
             broker_session_timeout=SESSION_SECONDS,
             broker_heartbeat_interval=1,
@@ -94,16 +96,7 @@ class ResumingApp(faust.App):
 def credentials(options: Mapping[str, str]) -> SASLCredentials | SSLCredentials | None:
     """Faust's client is not librdkafka, so the options for TLS and SASL are translated."""
     protocol = options.get("security.protocol", "plaintext").upper()
-    context = None
-    if protocol.endswith("SSL"):
-        context = ssl.create_default_context(
-            cafile=options.get("ssl.ca.location"), cadata=options.get("ssl.ca.pem")
-        )
-        context.check_hostname = options.get("ssl.endpoint.identification.algorithm") != "none"
-        if certificate := options.get("ssl.certificate.location"):
-            context.load_cert_chain(
-                certificate, options.get("ssl.key.location"), options.get("ssl.key.password")
-            )
+    context = _tls_context(options) if protocol.endswith("SSL") else None
     if not protocol.startswith("SASL"):
         return SSLCredentials(context) if context else None
     mechanism = options.get("sasl.mechanism") or options.get("sasl.mechanisms", "GSSAPI")
@@ -115,3 +108,28 @@ def credentials(options: Mapping[str, str]) -> SASLCredentials | SSLCredentials 
         ssl_context=context,
         mechanism=mechanism,
     )
+
+
+def _tls_context(options: Mapping[str, str]) -> ssl.SSLContext:
+    if "ssl.keystore.location" in options:
+        raise InputError("The bus cannot use ssl.keystore.location. Give the certificate and its key as PEM.")
+    location = options.get("ssl.ca.location", "probe")
+    authority = {} if location == "probe" else {"capath" if Path(location).is_dir() else "cafile": location}
+    try:
+        context = ssl.create_default_context(cadata=options.get("ssl.ca.pem"), **authority)  # type: ignore[arg-type]
+        chain = [
+            Path(path).read_text()
+            if (path := options.get(f"ssl.{part}.location"))
+            else options.get(f"ssl.{part}.pem")
+            for part in ("certificate", "key")
+        ]
+        if chain[0]:
+            with tempfile.NamedTemporaryFile("w") as file:  # Python reads a chain only from a file.
+                print(*filter(None, chain), sep="\n", file=file, flush=True)
+                context.load_cert_chain(file.name, password=options.get("ssl.key.password", ""))
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Kafka's certificates or key cannot be read: {error}") from None
+    context.check_hostname = options.get("ssl.endpoint.identification.algorithm") != "none"
+    if options.get("enable.ssl.certificate.verification", "true").lower() == "false":
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context

@@ -45,7 +45,9 @@ class Publisher:
         for _ in values:
             outcome = reports.get()
             if isinstance(outcome, KafkaError):
-                raise BusUnavailable(f"Kafka at {self._hosts} did not confirm a message: {outcome.str()}")
+                raise BusUnavailable(
+                    f"Kafka at {self._hosts} did not confirm a message to {topic!r}: {outcome.str()}"
+                )
             offsets.append(outcome)
         return offsets
 

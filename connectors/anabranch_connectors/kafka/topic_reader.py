@@ -25,6 +25,8 @@ PATIENCE_SECONDS = 3.0
 MAX_HELD_BYTES = 32 * 2**20
 REFRESH_SECONDS = 10.0
 STALLED_SECONDS, CLOSE_SECONDS = 8.0, 5.0
+# The client connects again by itself, and the group is only for lag tools.
+_HARMLESS = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
 class Messages(NamedTuple):
@@ -77,7 +79,9 @@ class TopicReader:
         group: str,
         resume: Callable[[Topic, int], int | None],
     ) -> None:
-        self.topic = topic = cluster.existing_topic(source.topic)
+        if (topic := cluster.topic(source.topic)) is None:
+            raise TopicChanged(f'Kafka at {cluster.hosts} has no topic "{source.topic}" now')
+        self.topic = topic
         self.starts: dict[int, int] = {}
         self.losses: list[Loss] = []
         self._cluster = cluster
@@ -149,7 +153,7 @@ class TopicReader:
                 ended[event.partition()] = event.offset()
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
                 raise TopicChanged(f'"{self.topic.name}" no longer holds the offset that was next')
-            elif not error.retriable() and error.code() != KafkaError._TRANSPORT:
+            elif not error.retriable() and error.code() not in _HARMLESS:
                 raise TopicChanged(f'Kafka cannot deliver "{self.topic.name}": {error.str()}')
         if events:
             messages = list(filterfalse(Message.error, messages))

@@ -1,6 +1,8 @@
 """The private Redis or Valkey server of `anabranch serve`."""
 
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ from urllib.parse import quote
 from platformdirs import user_cache_path
 
 from anabranch import InputError
+from anabranch_connectors.store.server import OLDEST_VERSION
 
 _MAX_SOCKET_PATH = 100  # the smallest limit, macOS's, is 104 bytes
 _OPTIONS = {
@@ -18,6 +21,7 @@ _OPTIONS = {
     "unixsocketperm": "600",
     "appendonly": "yes",
     "appendfsync": "always",
+    "aof-use-rdb-preamble": "no",  # Every server reads commands, but only some read another's snapshots.
     "save": "",
     "auto-aof-rewrite-min-size": "256mb",
     "maxmemory-policy": "noeviction",
@@ -26,12 +30,13 @@ _OPTIONS = {
 }
 
 
-def server_program() -> str:
-    """From PATH, or else conda-forge's build of Valkey, which is fetched once."""
+def server_program(folder: Path) -> str:
+    """The first on PATH that can open this folder, or else conda-forge's Valkey, which is fetched once."""
+    for name in ("valkey-server", "redis-server"):
+        if (found := shutil.which(name)) and _can_open(found, name, folder):
+            return found
     prefix = user_cache_path("anabranch") / "valkey"
     fetched = prefix / "bin" / "valkey-server"
-    if found := shutil.which("valkey-server") or shutil.which("redis-server"):
-        return found
     prefix.parent.mkdir(parents=True, exist_ok=True)
     from filelock import FileLock
 
@@ -41,6 +46,23 @@ def server_program() -> str:
             _fetch(prefix)
             (prefix / "complete").touch()
     return str(fetched)
+
+
+def _can_open(program: str, name: str, folder: Path) -> bool:
+    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    if not (version := re.search(r" v=(\d+)", said)) or int(version[1]) < OLDEST_VERSION:
+        return False
+    # Under this name the same program only checks a snapshot.
+    checker = name.replace("server", "check-rdb")
+    return not any(
+        subprocess.run([checker, snapshot], executable=program, capture_output=True).returncode
+        for snapshot in filter(_is_snapshot, folder.glob("**/appendonly.aof*"))
+    )
+
+
+def _is_snapshot(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(6).startswith((b"REDIS", b"VALKEY"))
 
 
 def _fetch(prefix: Path) -> None:
@@ -58,7 +80,8 @@ def _fetch(prefix: Path) -> None:
     except Exception as error:  # rattler's errors share no base class
         raise InputError(
             f"Valkey could not be fetched from conda-forge ({error}). Install valkey-server or redis-server "
-            "with your package manager, or pass --redis URL."
+            f"with your package manager, or pass --redis URL. It must be "
+            f"of version {OLDEST_VERSION} or later, and no older than the one that made the data folder."
         ) from None
 
 
@@ -67,7 +90,7 @@ def embedded_server(data_dir: Path) -> Iterator[tuple[list[str], str]]:
     """The command that runs the server on a socket in the data folder, and its URL."""
     folder = data_dir.resolve() / "redis"
     folder.mkdir(mode=0o700, exist_ok=True)
-    command = [server_program(), "--dir", str(folder), "--unixsocket", "socket"]
+    command = [server_program(folder), "--dir", str(folder), "--unixsocket", "socket"]
     for name, value in _OPTIONS.items():
         command += [f"--{name}", value]
     if len(bytes(folder / "socket")) <= _MAX_SOCKET_PATH:

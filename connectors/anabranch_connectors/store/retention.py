@@ -54,7 +54,8 @@ def _files(folder: Path, spared: Collection[str]) -> list[_File]:
 
 def _delete(storage: StreamStorage, file: _File) -> int:
     first = int(file.name.partition("-")[0])
-    if any(segment.name == file.name for segment in segments.segments(storage, first, first)):
-        storage.drop(SEGMENTS, first)
+    for segment in segments.segments(storage, 0, first):
+        if segment.name == file.name or not (storage.folder / segment.name).exists():
+            storage.drop(SEGMENTS, segment.first)
     (storage.folder / file.name).unlink(missing_ok=True)
     return file.size

@@ -140,7 +140,7 @@ class SegmentWriter:
 
     def _with_room(self, group: int) -> Segment:
         segment = self._segment
-        if segment is None or self._full(segment) or not (self._folder / segment.name).exists():
+        if segment is None or self._full(segment) or _size(self._folder / segment.name) < segment.size:
             segment = Segment(f"{group:012d}-{uuid.uuid4().hex[:8]}{SUFFIX}", group, group - 1, 0, 0.0)
             self._folder.mkdir(parents=True, exist_ok=True)
             self._begun.append(self._folder / segment.name)
@@ -149,6 +149,24 @@ class SegmentWriter:
                 sync(self._folder)
             self._segment = segment
         return segment
+
+
+def _size(path: Path) -> int:
+    """-1 for a file that is gone."""
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return -1
+
+
+def damage_to(storage: StreamStorage, segment: Segment) -> str | None:
+    """What is wrong with its file, unless that is whole or has been deleted by the disk budget."""
+    size = _size(storage.folder / segment.name)
+    # The budget takes a file out of the table before it deletes it.
+    if size >= segment.size or not storage.rows(SEGMENTS, segment.first, segment.first):
+        return None
+    state = "is missing" if size < 0 else f"is cut short, to {size:,} of its {segment.size:,} bytes"
+    return f"{storage.folder.name}/{segment.name}, with groups {segment.first:,} to {segment.last:,}, {state}"
 
 
 def segments(storage: StreamStorage, first: int, last: float, limit: int | None = None) -> list[Segment]:
@@ -166,19 +184,23 @@ def first_stored_group(storage: StreamStorage) -> int | None:
 
 @lru_cache(maxsize=128)
 def _frames(path: Path, first: int, size: int) -> list[StoredGroup]:
+    """Those that lie whole within the first `size` bytes."""
     frames: list[StoredGroup] = []
     offset = 0
     with path.open("rb", buffering=0) as file:
-        while offset < size:
+        while offset + _HEADER.size <= size:
             *sizes, top = _HEADER.unpack(os.pread(file.fileno(), _HEADER.size, offset))
-            frames.append(StoredGroup(path, first + len(frames), offset + _HEADER.size, *sizes, top))  # type: ignore[call-arg]
-            offset += _HEADER.size + sum(sizes)
+            start, offset = offset + _HEADER.size, offset + _HEADER.size + sum(sizes)
+            if not all(sizes) or offset > size:
+                break
+            frames.append(StoredGroup(path, first + len(frames), start, *sizes, top))  # type: ignore[call-arg]
     return frames
 
 
 def frames_of(storage: StreamStorage, segment: Segment, first: int, last: int) -> list[StoredGroup]:
+    path = storage.folder / segment.name
     try:
-        frames = _frames(storage.folder / segment.name, segment.first, segment.size)
+        frames = _frames(path, segment.first, min(segment.size, path.stat().st_size))
     except (FileNotFoundError, struct.error):
         return []
     return frames[max(0, first - segment.first) : last - segment.first + 1]
@@ -204,6 +226,9 @@ def frame_of(storage: StreamStorage, group: int) -> StoredGroup:
     for segment in segments(storage, group, group):
         for frame in frames_of(storage, segment, group, group):
             return frame
+        if (storage.folder / segment.name).exists() or damage_to(storage, segment):
+            cause = damage_to(storage, segment) or f"{segment.name} is damaged"
+            raise Expired(f"The records of group {group:,} are lost, since the file {cause}.")
     raise _expired(group)
 
 

@@ -25,11 +25,12 @@ def _path(storage: StreamStorage, window: int) -> Path:
     return storage.folder / f"{window // PER_FILE * PER_FILE:012d}.windows"
 
 
-def archive(storage: StreamStorage, newest: int, writes: Writes) -> None:
+def archive(storage: StreamStorage, newest: int, writes: Writes, kept: int | None = None) -> None:
     """Moves the oldest summaries to files, if there are enough beyond those that are kept."""
-    if newest < KEPT or not (oldest := storage.rows(TABLE, 0, newest - KEPT - PER_FILE, 1)):
+    last = newest - (KEPT if kept is None else kept) - PER_FILE
+    if last < 0 or not (oldest := storage.rows(TABLE, 0, last, 1)):
         return
-    for first in range(_window(oldest[0]).id, newest - KEPT - PER_FILE + 1, PER_FILE):
+    for first in range(_window(oldest[0]).id, last + 1, PER_FILE):
         rows = storage.rows(TABLE, first, first + PER_FILE - 1)
         if len(rows) < PER_FILE:
             return  # the rest are in this very commit

@@ -1,8 +1,11 @@
 """Whether the service is doing its work, judged by what has been done and not by what is running."""
 
+import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 import redis
 
@@ -10,6 +13,10 @@ from anabranch import InputError
 from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.queries.answers import StreamStatus
 from anabranch_connectors.queries.streams import statuses
+from anabranch_connectors.store import keys
+from anabranch_connectors.store.audit import orphans
+from anabranch_connectors.store.failures import redis_failure
+from anabranch_connectors.store.memory import Headroom
 from anabranch_service.hosting.heartbeats import Beat, folder_mark, living
 from anabranch_service.hosting.runtime import Runtime
 
@@ -18,6 +25,7 @@ STALLED_AFTER = 20.0
 LAGGING_AFTER = 60.0
 _PROBE_SECONDS = 3.0
 _MOST_NAMED = 20
+_FULL_DISK_BYTES = 2**20
 
 
 @dataclass
@@ -52,30 +60,65 @@ class Checkup:
 
 
 def check(runtime: Runtime) -> Checkup:
-    checkup = Checkup()
+    """Causes come before their effects: the disk, then Redis, then Kafka, then the work."""
+    checkup, store = Checkup(), runtime.store
     health = checkup.health
+    _check_disk(health, store.data_dir)
     try:
-        # The store's own client would wait half a minute for a server that hangs.
-        with redis.Redis.from_url(
-            runtime.settings.redis or "", socket_timeout=_PROBE_SECONDS, protocol=2
-        ) as probe:
-            probe.ping()
-        checkup.beats, checkup.streams = living(runtime.redis), statuses(runtime.store)
+        _check_redis(health, runtime.settings.redis or "")
+        checkup.beats, checkup.streams, lost = living(store.redis), statuses(store), orphans(store)
+        if runtime.settings.kafka:
+            _check_kafka(health, runtime.bus)
     except redis.RedisError as error:
         checkup.redis_up = health.ready = False
-        health.add(f"Redis does not answer ({type(error).__name__}).", failing=True)
-    if runtime.settings.kafka and checkup.redis_up:
-        try:
-            runtime.bus.check(_PROBE_SECONDS)  # type: ignore[attr-defined]
-        except (BusUnavailable, InputError, redis.RedisError) as error:
-            health.ready = False
-            health.add(str(error), failing=True)
-    if checkup.redis_up:
-        judge(health, checkup.streams, checkup.beats, time.time())
-    mark = folder_mark(runtime.store.data_dir)
+        health.add(redis_failure(error), failing=True)
+        return checkup
+    if lost:
+        health.add(
+            f"Redis does not know {len(lost):,} of the streams in the data folder, so it has come back "
+            f"empty or from an older backup. Restore it, or delete their folders, such as {lost[0]}."
+        )
+    judge(health, checkup.streams, checkup.beats, time.time())
+    mark = folder_mark(store.data_dir)
     for worker in sorted({beat.worker for beat in checkup.beats if beat.folder != mark}):
         health.add(f"The worker {worker} has another data folder, so its records cannot be shown.")
     return checkup
+
+
+def _check_disk(health: Health, folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        disk = os.statvfs(folder)
+        is_full = disk.f_blocks and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES
+        if is_full or (disk.f_files and not disk.f_favail):
+            health.add(f"The disk of the data folder {folder} is full. Make room on it.", failing=True)
+        elif disk.f_flag & os.ST_RDONLY:
+            health.add(f"The disk of the data folder {folder} is read-only.", failing=True)
+
+
+def _check_redis(health: Health, url: str) -> None:
+    """A server that refuses only writes leaves the service ready, so that streams can be read and deleted."""
+    # The store's own client would wait half a minute for a server that hangs.
+    with redis.Redis.from_url(url, socket_timeout=_PROBE_SECONDS, protocol=2) as probe:
+        cause = Headroom(probe).refusal()
+        try:
+            probe.set(keys.NEVER_SET, "", xx=True)
+        except redis.ResponseError as error:
+            cause = cause or redis_failure(error)
+    if cause:
+        health.add(cause, failing=True)
+
+
+def _check_kafka(health: Health, bus: Any) -> None:
+    try:
+        lagging = bus.check(_PROBE_SECONDS).lagging
+    except (BusUnavailable, InputError) as error:
+        health.ready = False
+        health.add(str(error), failing=True)
+        return
+    for broker in lagging:
+        health.add(f"Kafka's broker {broker} is down or behind, so the bus has a replica less.")
+    if cause := bus.refusal():
+        health.add(cause, failing=True)
 
 
 def judge(health: Health, streams: list[StreamStatus], beats: list[Beat], now: float) -> None:
@@ -92,5 +135,5 @@ def judge(health: Health, streams: list[StreamStatus], beats: list[Beat], now: f
             health.add(f"The stream {stream.name!r} is stalled: {waited}", failing=True)
         elif stream.lag > LAGGING_AFTER:
             health.add(f"The stream {stream.name!r} is behind: {waited}")
-    for problem in (problem for beat in beats for problem in beat.problems):
+    for problem in dict.fromkeys(problem for beat in beats for problem in beat.problems):
         health.add(f"Trouble with {problem}")

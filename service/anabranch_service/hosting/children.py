@@ -34,10 +34,10 @@ class Child(NamedTuple):
 # glibc would hand each body's buffers back to the system, and fault them in again for the next.
 _KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
-WEB = Child("web", "anabranch_service.web.server:main", environment=_KEEP_BUFFERS)
+WEB = Child("web", "anabranch_service.web.server:main", restless=True, environment=_KEEP_BUFFERS)
 
 WORKERS = [
-    Child("jobs", "anabranch_service.jobs.workers.process:main"),
+    Child("jobs", "anabranch_service.jobs.workers.process:main", restless=True),
     Child(
         "processor",
         "anabranch_service.processing.redis_loop:main",

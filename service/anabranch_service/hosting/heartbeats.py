@@ -3,21 +3,26 @@
 import math
 import time
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import psutil
 import redis
+import structlog
 
 from anabranch_connectors.store import keys
+from anabranch_connectors.store.failures import redis_failure
 from anabranch_connectors.store.redis_store import Store
+from anabranch_connectors.store.versions import FORMAT
 from anabranch_service.hosting.membership import worker_name
 
 _EVERY = 1.0
 ALIVE_SECONDS = 15
+
+log = structlog.get_logger()
 
 
 class Beat(msgspec.Struct, frozen=True):
@@ -47,6 +52,27 @@ class Heartbeat:
         self._redis, self._data_dir = store.redis, store.data_dir
         self._role, self._worker = role, worker_name()
         self._last = -math.inf
+        self._problems: dict[str, str] = {}
+
+    def note(self, subject: str, cause: str | None) -> None:
+        """Logs a problem once, and shows it in the health report until its cause is None."""
+        if cause is None:
+            if self._problems.pop(subject, None):
+                log.info("the problem is over", subject=subject)
+            return
+        if subject not in self._problems:
+            log.warning("there is trouble", subject=subject, cause=cause)
+        self._problems[subject] = cause
+
+    @contextmanager
+    def watching(self, subject: str, *errors: type[Exception]) -> Iterator[None]:
+        """Notes these errors, and goes on."""
+        try:
+            yield
+        except errors as error:
+            self.note(subject, redis_failure(error) if isinstance(error, redis.RedisError) else str(error))
+        else:
+            self.note(subject, None)
 
     def beat(self, problems: Iterable[str] = ()) -> None:
         """Call it from the loop that does the work, as often as is convenient."""
@@ -56,15 +82,18 @@ class Heartbeat:
         with suppress(redis.RedisError):
             now, memory = self._redis.time()[0], psutil.Process().memory_info().rss
             beat = Beat(
-                self._role,
-                self._worker,
-                now,
-                time.process_time(),
-                memory,
-                folder_mark(self._data_dir),
-                list(problems),
+                role=self._role,
+                worker=self._worker,
+                time=now,
+                cpu_seconds=time.process_time(),
+                memory_bytes=memory,
+                folder=folder_mark(self._data_dir),
+                problems=[*problems, *map(": ".join, self._problems.items())],
             )
-            self._redis.hset(keys.HEARTBEATS, f"{self._role} {self._worker}", msgspec.json.encode(beat))
+            step = self._redis.pipeline(transaction=False).set(keys.FORMAT, FORMAT, nx=True)
+            step.hset(keys.HEARTBEATS, f"{self._role} {self._worker}", msgspec.json.encode(beat))
+            if step.execute()[0]:
+                log.error("Redis has come back empty: its streams and jobs are gone, unless it is restored")
 
 
 def living(client: Any) -> list[Beat]:

@@ -2,7 +2,10 @@
 
 import fcntl
 import os
+import shutil
+import stat
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -15,9 +18,27 @@ import redis
 from anabranch import InputError
 from anabranch_connectors.store.keys import KAFKA_LAYOUT
 from anabranch_connectors.store.server import check_server, connect
+from anabranch_connectors.store.versions import check_folder
 from anabranch_service.hosting.settings import Settings
 
 _REDIS_SECONDS = 30.0
+
+
+def prepare_folder(data_dir: Path) -> None:
+    """From here on, what this process and its children write is closed to other users."""
+    check_folder(data_dir)
+    try:
+        tempfile.TemporaryFile(dir=data_dir).close()
+    except OSError as error:
+        raise InputError(
+            f"The data folder {data_dir} cannot be written: {error.strerror}. Choose another with --data-dir."
+        ) from None
+    # A folder that its group may write to is shared on purpose.
+    closed = stat.S_IRWXO if data_dir.stat().st_mode & stat.S_IWGRP else stat.S_IRWXO | stat.S_IRWXG
+    os.umask(closed)
+    for name in ("format", "lock", "mark", "streams", "jobs"):
+        with suppress(OSError):  # It is not there yet, or is another user's.
+            (data_dir / name).chmod((data_dir / name).stat().st_mode & ~closed)
 
 
 @contextmanager
@@ -37,8 +58,9 @@ def locked(data_dir: Path) -> Iterator[int]:
                     "Stop that one, or pass another --data-dir."
                 )
             time.sleep(0.05)
-        file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
+        with suppress(OSError):  # On a full disk the service starts all the same, and health says so.
+            file.truncate(0)
+            os.write(file.fileno(), b"%d\n" % os.getpid())
         yield file.fileno()
 
 
@@ -59,6 +81,10 @@ def check_kafka_options(settings: Settings) -> None:
             from anabranch_connectors.kafka.cluster import KafkaCluster
 
             KafkaCluster(hosts, options).producer()
+    if settings.kafka and settings.kafka_option:
+        from anabranch_connectors.kafka.faust_app import credentials
+
+        credentials(settings.kafka_option)
 
 
 def wait_for_redis(settings: Settings, server: subprocess.Popen | None, stopping: threading.Event) -> bool:
@@ -68,18 +94,21 @@ def wait_for_redis(settings: Settings, server: subprocess.Popen | None, stopping
     while not stopping.is_set():
         try:
             with client:
-                check_server(client)
+                check_server(client, settings.allow_volatile_redis)
                 if not settings.kafka and client.exists(KAFKA_LAYOUT):
                     raise InputError("This Redis holds streams whose bus is Kafka. Pass --kafka HOSTS too.")
             return True
         except redis.BusyLoadingError:
             deadline = time.monotonic() + _REDIS_SECONDS
+        except redis.exceptions.OutOfMemoryError:
+            return True  # Only a running service can delete streams.
         except (redis.AuthenticationError, redis.ResponseError) as error:
             raise InputError(f"Redis refused the connection: {error}. Check the --redis URL.") from None
         except redis.RedisError as error:
             if server and server.poll() is not None:
                 raise InputError(
-                    f"The embedded server did not start. Its log is {settings.data_dir}/redis/server.log."
+                    f"The embedded server did not start. Its log is {settings.data_dir}/redis/server.log. "
+                    f"Its disk has {shutil.disk_usage(settings.data_dir).free / 1e6:,.0f} MB free."
                 ) from None
             if time.monotonic() > deadline:
                 raise InputError(f"Redis does not answer: {error} Check the --redis URL.") from None

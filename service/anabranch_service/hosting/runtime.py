@@ -25,7 +25,9 @@ class Runtime:
             )
         self.settings = settings
         self.store = Store(
-            settings.redis, settings.data_dir, DiskBudget(settings.disk_budget, settings.retention_days)
+            settings.redis,
+            settings.data_dir,
+            DiskBudget(settings.disk_budget, settings.retention_days),
         )
         self.redis = self.store.redis
 
@@ -37,7 +39,7 @@ class Runtime:
         from anabranch_connectors.kafka.bus import KafkaBus
         from anabranch_connectors.kafka.cluster import KafkaCluster
 
-        cluster = KafkaCluster(settings.kafka, settings.kafka_option)
+        cluster = KafkaCluster(settings.kafka, settings.kafka_option, settings.kafka_replicas)
         return KafkaBus(cluster, self.store, settings.kafka_prefix, settings.kafka_partitions)
 
     @cached_property
@@ -47,9 +49,9 @@ class Runtime:
 
         settings = self.settings
         if settings.topics_kafka:
-            return KafkaCluster(settings.topics_kafka, settings.topics_kafka_option)
+            return KafkaCluster(settings.topics_kafka, settings.topics_kafka_option, settings.kafka_replicas)
         if settings.kafka:
-            return KafkaCluster(settings.kafka, settings.kafka_option)
+            return KafkaCluster(settings.kafka, settings.kafka_option, settings.kafka_replicas)
         raise InputError(
             "A stream's source and outputs need Kafka. Start the service with --topics-kafka HOSTS."
         )

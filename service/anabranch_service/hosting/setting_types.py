@@ -37,8 +37,28 @@ def client_options(value: Any) -> Any:
 
 
 def _token(value: str) -> str:
-    if not re.fullmatch(r"[!-~]{1,1000}", value):
-        raise ValueError("a token is up to 1,000 printable ASCII characters, with no spaces")
+    if not re.fullmatch(r"[!-~]{12,1000}", value):
+        raise ValueError(
+            "a token is 12 to 1,000 printable ASCII characters, with no spaces. "
+            "`openssl rand -hex 24` makes one"
+        )
+    return value
+
+
+def _redis_url(value: str) -> str:
+    """A parser would end the host at such a character, and quote the password's start as a bad port."""
+    try:
+        parts = urlsplit(value)
+        _ = parts.port
+    except ValueError:
+        parts = None
+    # Only an option's value, as in ?password=, may have an @ after the host.
+    if parts is None or (
+        parts.scheme != "unix" and re.search(r"://[^/?#]*(/[^?]*|\?[^=]*|.*#.*)@[^@]*$", value)
+    ):
+        raise ValueError(
+            "it is written redis://USER:PASSWORD@HOST:PORT, and in a password / is %2F, # is %23 and ? is %3F"
+        )
     return value
 
 
@@ -75,6 +95,7 @@ def _secret(value: str) -> str:
 
 
 Token = Annotated[str, AfterValidator(_token)]
+RedisUrl = Annotated[str, AfterValidator(_redis_url)]
 Secret = Annotated[str, AfterValidator(_secret)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]

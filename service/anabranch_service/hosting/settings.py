@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import psutil
 from platformdirs import user_data_path
@@ -18,6 +18,7 @@ from anabranch_service.hosting.setting_types import (
     HostNames,
     Origins,
     PublicUrl,
+    RedisUrl,
     Secret,
     Token,
     WebUrls,
@@ -49,10 +50,16 @@ class Settings(BaseSettings):
     data_dir: Annotated[Path, Flag("DIR", "Where results are kept.", default="your data folder")] = Field(
         default_factory=lambda: user_data_path("anabranch")
     )
-    redis: Annotated[str | None, Flag("URL", "Use this Redis, and start no private one.")] = Field(
+    redis: Annotated[RedisUrl | None, Flag("URL", "Use this Redis, and start no private one.")] = Field(
         None, repr=False
     )
     """The supervisor fills it in for its children when the server is embedded."""
+    redis_memory: Annotated[
+        ByteSize, Flag("SIZE", "For all streams in Redis; old history goes first.", default="5GB")
+    ] = Field(ByteSize(5 * 10**9), ge=10**6)
+    allow_volatile_redis: Annotated[
+        bool, Flag(None, "Accept a Redis with no append-only file, which a restart may empty.")
+    ] = False
     kafka: Annotated[str | None, Flag("HOSTS", "Carry records on Kafka, not on Redis.")] = None
     no_workers: Annotated[bool, Flag(None, "Leave the work to `anabranch worker`.", web=True)] = False
     disk_budget: Annotated[
@@ -108,6 +115,9 @@ class Settings(BaseSettings):
     kafka_partitions: Annotated[int, _kafka("N", "Of the bus, when it is created.")] = Field(
         32, ge=1, le=4_096
     )
+    kafka_replicas: Annotated[
+        int | None, _kafka("N", "Of the topics that it creates.", default="3, or all brokers")
+    ] = Field(None, ge=1, le=100)
     kafka_keep_hours: Annotated[float, _kafka("N", "How long the bus keeps what is done.")] = Field(
         1, ge=0, le=24 * 365
     )
@@ -148,10 +158,9 @@ class Settings(BaseSettings):
         """What must never reach a log."""
         options = [*self.kafka_option.items(), *self.topics_kafka_option.items()]
         hidden = [value for key, value in options if key.endswith(("password", "secret", "key.pem"))]
-        password = unquote(urlsplit(self.redis or "").password or "")
-        return list(
-            filter(None, [self.token, self.read_token, self.webhook_secret, password, *self.webhook, *hidden])
-        )
+        url = urlsplit(self.redis or "")
+        hidden += [url.password or "", unquote(url.password or ""), *parse_qs(url.query).get("password", ())]
+        return list(filter(None, [self.token, self.read_token, self.webhook_secret, *self.webhook, *hidden]))
 
 
 def load_settings(**given: Any) -> Settings:

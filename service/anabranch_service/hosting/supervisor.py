@@ -16,10 +16,15 @@ import structlog
 
 from anabranch_connectors.stalls import StallWatch
 from anabranch_connectors.store.embedded import embedded_server
-from anabranch_connectors.store.versions import check_folder
 from anabranch_service.hosting.children import DESCRIPTOR_VARIABLE, SETTINGS_VARIABLE, Child
 from anabranch_service.hosting.logs import configure_logs
-from anabranch_service.hosting.preflight import check_kafka_options, is_alive, locked, wait_for_redis
+from anabranch_service.hosting.preflight import (
+    check_kafka_options,
+    is_alive,
+    locked,
+    prepare_folder,
+    wait_for_redis,
+)
 from anabranch_service.hosting.settings import Settings
 
 _STOP_SECONDS = 8.0
@@ -90,7 +95,7 @@ def supervise(
     `descriptors` gives a child, by name, a file that outlives its restarts, as ANABRANCH_CHILD_DESCRIPTOR.
     """
     configure_logs("supervisor", settings.log_format, settings.log_level, settings.secrets())
-    check_folder(settings.data_dir)
+    prepare_folder(settings.data_dir)
     check_kafka_options(settings)
     settings = settings.model_copy(update={"data_dir": settings.data_dir.resolve()})
     with ExitStack() as stack:
@@ -99,7 +104,7 @@ def supervise(
             lock = stack.enter_context(locked(settings.data_dir))
             command, url = stack.enter_context(embedded_server(settings.data_dir))
             # The server holds the lock too, so no second one can open its files while it lives.
-            servers.append(_Process("redis", command, descriptors=[lock]))
+            servers.append(_Process("redis", command, descriptors=[lock], restless=True))
             settings = settings.model_copy(update={"redis": url})
         stopping = _stop_signals()
         group = stack.enter_context(_process_group())

@@ -41,12 +41,16 @@ class Stalled(Exception):
     """The consumer has stopped for good. A new process resumes from the floors."""
 
 
+_FORESEEN = (Stalled, BusUnavailable, KafkaError, InputError)
+
+
 class KafkaLoop:
     """The processor runs on the event loop's thread. Faust's heartbeats have a thread of their own."""
 
     def __init__(self, runtime: Runtime, bus: KafkaBus) -> None:
         self.bus, self.keep = bus, runtime.settings.kafka_keep_hours * 3_600
         self.partitions = Partitions(runtime.store, bus)
+        self._troubles = self.partitions.processor.heartbeat
         self.jobs = JobStore(runtime.redis)
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._busy_seconds = 0.0
@@ -62,6 +66,8 @@ class KafkaLoop:
 
     async def _process(self, stream: Any) -> None:
         async for event in stream.events():
+            if self.ended.done():
+                continue
             message, start = event.message, time.monotonic()
             try:
                 name, data = stream_named(message.key), message.value or b""
@@ -86,7 +92,7 @@ class KafkaLoop:
 
     async def _on_revoked(self, _app: Any, _revoked: set[TP], **_: Any) -> None:
         self._assigned = False
-        self.partitions.release()
+        self.partitions.release(save=not self.ended.done())
 
     async def _on_assigned(self, _app: Any, assigned: set[TP], **_: Any) -> None:
         mine = sorted(tp.partition for tp in assigned if tp.topic == self.bus.topic)
@@ -113,9 +119,10 @@ class KafkaLoop:
                 if floors and floors != noted:
                     await asyncio.wait_for(asyncio.shield(self._note(floors)), _STOP_WITHIN)
                     noted = floors
-                if time.monotonic() - trimmed >= _TRIM_EVERY:
-                    trimmed = time.monotonic()
-                    await asyncio.to_thread(self.bus.trim, floors, self.keep)
+            if time.monotonic() - trimmed >= _TRIM_EVERY:
+                trimmed = time.monotonic()
+                with self._troubles.watching("trimming the bus, which grows meanwhile", BusUnavailable):
+                    await asyncio.to_thread(self.bus.trim, self.partitions.floors, self.keep)
 
     async def _note(self, floors: dict[int, int]) -> None:
         with suppress(KafkaError):
@@ -129,14 +136,11 @@ class KafkaLoop:
             faulthandler.dump_traceback_later(HUNG_AFTER, exit=True)
             if self.app.crash_reason:
                 raise Stalled(f"Faust has stopped: {self.app.crash_reason!r}")
-            try:
+            ends = None
+            with suppress(redis.RedisError), self._troubles.watching("the bus", BusUnavailable):
                 await asyncio.to_thread(self.bus.check)
-                layout = self.bus.layout
                 ends = await asyncio.to_thread(self.bus.ends, list(self.partitions.next))
-            except (BusUnavailable, redis.RedisError) as error:
-                log.warning("the bus cannot be checked", cause=str(error))
-                layout, ends = self.partitions.layout, None
-            if layout != self.partitions.layout:
+            if self.bus.layout != self.partitions.layout:
                 raise Stalled(f'the topic "{self.bus.topic}" was replaced')
             if joining.stalled({} if self._assigned or ends is None else {"group": None}):
                 raise Stalled(f"the consumer has not joined its group within {JOIN_WITHIN:.0f} s")
@@ -152,7 +156,7 @@ class KafkaLoop:
             self.ended.set_exception(error) if error else self.ended.set_result(None)
 
     async def run(self) -> None:
-        """Returns after `stop`, or raises what stopped it. Either way, it checkpoints first."""
+        """Returns after `stop`, or raises what stopped it. It checkpoints first, if that is safe."""
 
         def end_on_failure(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and task.exception():
@@ -162,13 +166,13 @@ class KafkaLoop:
         tasks = [asyncio.create_task(each) for each in work]
         for task in tasks:
             task.add_done_callback(end_on_failure)
-        try:
-            await self.ended
-        finally:
-            for task in tasks:
-                task.cancel()
-            self.partitions.release()
-            await asyncio.wait([asyncio.create_task(self.app.stop())], timeout=_STOP_WITHIN)
+        await asyncio.wait([self.ended])
+        for task in tasks:
+            task.cancel()
+        # After an error that nothing foresaw, memory may hold what the store never got.
+        self.partitions.release(save=isinstance(self.ended.exception(), (type(None), *_FORESEEN)))
+        await asyncio.wait([asyncio.create_task(self.app.stop())], timeout=_STOP_WITHIN)
+        self.ended.result()
 
 
 def patiently(work: Callable[[], Any]) -> Any:
@@ -194,7 +198,7 @@ def main(settings: Settings) -> None:
         status = 0
         try:
             await loop.run()
-        except (Stalled, BusUnavailable, KafkaError, InputError) as error:
+        except _FORESEEN as error:
             log.error("the processor ends, so that a new one can take over", cause=str(error))
             status = 1
         except Exception:

@@ -46,10 +46,10 @@ class Partitions:
         self.next = dict(self.floors)
         self._reload_all()
 
-    def release(self) -> None:
+    def release(self, save: bool = True) -> None:
         """Checkpoints, so that the next owner has nothing to replay."""
         streams = set().union(*self._streams.values())
-        self.processor.release(streams)
+        self.processor.release(streams, save)
         self.next, self.floors = {}, {}
         for held in (self._streams, self._to_adopt, self._behind):
             held.clear()

@@ -12,10 +12,12 @@ from anabranch_connectors.bus import messages
 from anabranch_connectors.bus.contract import Bus, BusUnavailable
 from anabranch_connectors.bus.messages import Message
 from anabranch_connectors.config.stream import StreamInfo
+from anabranch_connectors.store.failures import redis_failure
 from anabranch_connectors.store.redis_store import Store
 from anabranch_connectors.store.storage import Stale, Writes
 from anabranch_service.hosting.heartbeats import Heartbeat
 from anabranch_service.processing.owner import Owner
+from anabranch_service.processing.upkeep import Upkeep
 
 COMMIT_AFTER = 0.05
 CHECKPOINT_AFTER = 5.0
@@ -23,7 +25,6 @@ _CHECKPOINT_SHARE = 0.1  # of the time, for checkpoints that only the clock call
 _STREAM_BYTES, _TOTAL_BYTES = 32 * 2**20, 128 * 2**20  # on the bus since the last checkpoint
 _HELD_BYTES = 16 * 2**20
 _RETRY_FAILED_AFTER = 5.0
-_ENFORCE_BUDGET_AFTER = 60.0
 
 log = structlog.get_logger()
 
@@ -42,9 +43,9 @@ class Processor:
         self._dropped: dict[str, float] = {}  # when each is to be offered for a rewind
         self._held_places: dict[str, int] = {}
         self._revision = -1
-        self._clock_checked = self._checkpoint_allowed = self._budget_enforced = -math.inf
-        self._written = 0
-        self._heartbeat = Heartbeat(store, "processor")
+        self._clock_checked = self._checkpoint_allowed = -math.inf
+        self.heartbeat = Heartbeat(store, "processor")
+        self._upkeep = Upkeep(store, self.heartbeat)
 
     def refresh(self) -> None:
         """Catches up with streams that were created, changed or deleted."""
@@ -83,7 +84,7 @@ class Processor:
         by_clock = now - self._clock_checked >= COMMIT_AFTER
         if by_clock:
             self._clock_checked = now
-            self._heartbeat.beat()
+            self.heartbeat.beat()
             with suppress(redis.RedisError):
                 self.refresh()
         for stream, owner in list(self._owners.items()):
@@ -98,7 +99,7 @@ class Processor:
                         self._bus.publish(stream, [messages.encode(owner.info.uid, marker)])
         if by_clock:
             self._checkpoint_if_due(now)
-            self._enforce_budget_if_due(now)
+            self._upkeep.do_if_due(self.infos.values(), [owner.info for owner in self._owners.values()])
 
     def release(self, streams: Iterable[str], save: bool = True) -> None:
         for stream in list(streams):
@@ -154,7 +155,7 @@ class Processor:
             self._commit(owner)
 
     def _commit(self, owner: Owner, checkpoint: bool = False) -> None:
-        self._written += owner.held_bytes
+        self._upkeep.written += owner.held_bytes
         owner.commit(checkpoint or owner.unsaved_bytes >= max(_STREAM_BYTES, owner.checkpoint_size))
 
     def _checkpoint_if_due(self, now: float) -> None:
@@ -174,15 +175,6 @@ class Processor:
             if not forced:
                 self._checkpoint_allowed += (time.monotonic() - start) / _CHECKPOINT_SHARE
 
-    def _enforce_budget_if_due(self, now: float) -> None:
-        budget = self._store.budget
-        if self._written >= budget.size // 50 or now - self._budget_enforced >= _ENFORCE_BUDGET_AFTER:
-            self._written, self._budget_enforced = 0, now
-            try:
-                budget.enforce([self._store.storage(info) for info in self.infos.values()])
-            except (OSError, redis.RedisError) as error:
-                log.warning("old records could not be deleted", cause=str(error))
-
     @contextmanager
     def _guarded(self, stream: str, retry: bool = True) -> Iterator[None]:
         """Memory may be ahead of the store after any failure, so the only safe way on is to reload."""
@@ -194,7 +186,7 @@ class Processor:
             if not retry:
                 self._drop(stream, math.inf)
                 raise
-            log.warning("Redis did not answer; the stream will resume", stream=stream, cause=str(error))
+            log.warning("the stream waits for Redis", stream=stream, cause=redis_failure(error))
             self._drop(stream, 0.2)
         except Exception as error:
             log.exception("the stream has stopped, and will be tried again", stream=stream)

@@ -8,6 +8,7 @@ import redis
 import structlog
 
 from anabranch_connectors.bus.redis_streams import RedisBus
+from anabranch_connectors.store.failures import redis_failure
 from anabranch_connectors.store.redis_store import Store
 from anabranch_service.hosting.membership import Membership, worker_name
 from anabranch_service.hosting.runtime import Runtime
@@ -97,6 +98,6 @@ def main(settings: Settings) -> None:
         try:
             loop.step()
         except redis.RedisError as error:
-            log.warning("Redis did not answer; trying again", cause=str(error))
+            log.warning("waiting for Redis", cause=redis_failure(error))
             time.sleep(0.5)
     loop.close()
