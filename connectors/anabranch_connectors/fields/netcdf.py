@@ -12,6 +12,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
+from anabranch.fields import in_standard_form, like_input
 from anabranch_connectors.fields.partial import in_place_when_whole
 
 # The NetCDF library is not thread-safe, and xarray's own lock does not cover opening a file.
@@ -19,11 +20,19 @@ _LOCK = threading.RLock()
 _SLAB_BYTES, _CHUNK_BYTES = 16 << 20, 1 << 20
 
 
-def open_netcdf(path: Path, **options: Any) -> xr.Dataset:
+def open_as_stored(path: Path, **options: Any) -> xr.Dataset:
     """`options` are those of `xarray.open_dataset`."""
     # An engine that is given by name makes xarray import every other that is installed.
     with _LOCK:
         return xr.open_dataset(path, engine=xr.backends.NetCDF4BackendEntrypoint, lock=_LOCK, **options)
+
+
+def open_netcdf(path: Path, **options: Any) -> xr.Dataset:
+    """What was given to `write_netcdf`: a result has its standard axes again."""
+    file = open_as_stored(path, **options)
+    dataset = in_standard_form(file).copy()
+    dataset.set_close(file.close)
+    return dataset
 
 
 def _storable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -63,7 +72,7 @@ def write_netcdf(
     A result gets its input's dimension names, coordinates and projection. `progress` gets the share done
     after each slab, and may raise to stop the writing.
     """
-    dataset = dataset.drop_encoding()
+    dataset = like_input(dataset).drop_encoding()
     dataset.attrs = _storable({"Conventions": "CF-1.11"} | dataset.attrs)
     for variable in dataset.variables.values():
         variable.attrs = _storable(variable.attrs)

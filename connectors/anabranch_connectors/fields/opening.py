@@ -16,7 +16,7 @@ from anabranch_connectors.fields.arrays import open_npy, open_npz
 from anabranch_connectors.fields.combining import combine
 from anabranch_connectors.fields.confinement import confine_folder, confine_hdf5, refuse_pickles
 from anabranch_connectors.fields.images import open_nifti, open_vtk
-from anabranch_connectors.fields.netcdf import open_netcdf
+from anabranch_connectors.fields.netcdf import open_as_stored
 from anabranch_connectors.fields.piv import open_piv
 
 _GRIB_KEYS = ["DxInMetres", "DyInMetres", "resolutionAndComponentFlags", "projString"]
@@ -36,7 +36,7 @@ def _open_with(opener: Callable[..., xr.Dataset], path: Path, **options: Any) ->
 
 
 def _open_netcdf(path: Path) -> list[xr.Dataset]:
-    dataset = _open_with(open_netcdf, path)
+    dataset = _open_with(open_as_stored, path)
     stored = sum(v.size * np.dtype(v.encoding["dtype"]).itemsize for v in dataset.variables.values())
     # The library reads zeros from beyond the end of a classic file, with no complaint.
     with path.open("rb") as file:

@@ -74,6 +74,9 @@ class Noise:
 
 def step_lengths(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     """The lengths of the steps along y and x at each node, ready to broadcast."""
+    if surface.stretch is not None:
+        wide, high = surface.stretch
+        return high * np.gradient(surface.y)[:, None], wide * np.gradient(surface.x)
     radius = surface.radius or 1
     return radius * np.gradient(surface.y)[:, None], radius * surface.cosines[:, None] * np.gradient(
         surface.x

@@ -94,7 +94,7 @@ class Resampler:
         )
         wide = np.pad(wide, [(0, 0), (margin, margin)], **edge)
         centre = inner = wide[radius:-radius, radius:-radius]
-        self.field = parts.field
+        self.field, self._stretch = parts.field, surface.stretch
         self.bias = np.zeros(parts.field.shape, np.float32)
         if settings.form == "paper":
             change = (
@@ -123,10 +123,17 @@ class Resampler:
         # The numbers in a batch depend on the grid alone, so sums over batches do not depend on the threads.
         self.batch = max(1, 500_000 // parts.field.size)
 
+    def _draw(self, plan: kernels.Plan, first: int, base: np.ndarray, out: np.ndarray) -> None:
+        """The kernel takes its differences on the map, whose lengths may not be the true ones."""
+        stretch = self._stretch
+        kernels.draw(plan, first, base if stretch is None else (base * stretch).astype(base.dtype), out)
+        if stretch is not None:
+            out /= stretch
+
     def deviations(self, members: range) -> np.ndarray:
         """`realization - field` as float32 (members, 2, ny, nx), with no gaps and before any gain."""
         out = np.empty((len(members), *self.field.shape), np.float32)
-        kernels.draw(self._plan, members.start, self.bias, out)
+        self._draw(self._plan, members.start, self.bias, out)
         return out
 
     def realizations(self, members: range, gain: float = 1.0) -> np.ndarray:
@@ -136,7 +143,7 @@ class Resampler:
         plan = self._plan._replace(by_row=self._plan.by_row * np.float32(gain))
         size = 4 * self.batch if members.step == 1 else 1
         starts = range(0, len(members), size)
-        deque(in_threads(lambda i: kernels.draw(plan, members[i], base, out[i : i + size]), starts), 0)
+        deque(in_threads(lambda i: self._draw(plan, members[i], base, out[i : i + size]), starts), 0)
         return out
 
 
