@@ -35,6 +35,13 @@ def plant(groups, size=SIZE, seed=0):
     return table.append_column("time", pa.array(1_700_000_000.0 + np.arange(len(table))))
 
 
+def machine(records, start=0, rise=0):
+    """Four steady sensors, from record `start` on. The pressure is `rise` standard deviations high."""
+    values = np.random.default_rng(start).normal([10, 50, 20, 3], 1, (records, 4)) + np.array([0, rise, 0, 0])
+    table = pa.table(list(values.T), ["flow", "pressure", "temperature", "level"])
+    return table.append_column("time", pa.array(1_700_000_000.0 + start + np.arange(records)))
+
+
 def batch(table, start=0, stop=None):
     stop = len(table) if stop is None else min(stop, len(table))
     variables = tuple(name for name in table.column_names if name not in ("state", "time"))
@@ -73,6 +80,9 @@ def results(view):
         "counts": (status.records, status.waiting, status.rejected, status.outliers, status.scores),
         "windows": [asdict(window) for window in view.windows_from(0)],
         "findings": [(asdict(finding), view.samples(finding)) for finding in view.findings(10**6)],
+        "incidents": [asdict(incident) for incident in view.incidents()],
+        "notices": [asdict(notice) | {"time": None} for notice in view.notices(limit=10**6)],
+        "surprise": [group.surprise.tolist() for group in groups],
         "rows": [group.rows.tolist() for group in groups],
         "labels": [[space.labels.tolist() for space in group.spaces] for group in groups],
         "river": (river.records.tolist(), river.sizes.tolist()),

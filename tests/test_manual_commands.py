@@ -23,6 +23,7 @@ NOT_RUN = re.compile(
     r'|"source"|"outputs"'  # Kafka, which tests/deploy has
     r"|\.grib|members/|\.nii"  # optional formats, which tests/fields has
     r"|kdd99/|windows kdd99"  # the real data, below
+    r"|test-alert"  # needs other hosts
     r"|--follow"  # never ends
 )
 
@@ -53,7 +54,7 @@ def folder(tmp_path_factory, service):
 
 def shell(script, folder, service):
     """What it prints. Commands find the service, and a refusal makes curl fail."""
-    script = re.sub(r"anabranch (feed|streams|windows)", rf"\g<0> --url {URL}", script)
+    script = re.sub(r"anabranch (feed|streams|incidents|findings|windows)", rf"\g<0> --url {URL}", script)
     script = script.replace("curl ", "curl --silent --fail-with-body ").replace(URL, service.url)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = environment({"PATH": path, "no_proxy": "127.0.0.1"})

@@ -18,6 +18,7 @@ from anabranch_connectors.store.bookmarks import Bookmarks
 from anabranch_connectors.store.keys import CHANGES
 from anabranch_connectors.store.model import NotFound
 from anabranch_service.alerts.outbox import Outbox
+from anabranch_service.alerts.raising import Alerts
 from anabranch_service.hosting.heartbeats import Heartbeat
 from anabranch_service.hosting.membership import Membership, worker_name
 from anabranch_service.hosting.runtime import Runtime
@@ -135,8 +136,6 @@ class Relay:
             self._follow("outputs", outputs.visit, stopping)
 
     def _raise_alerts(self, stopping: threading.Event) -> None:
-        from anabranch_service.alerts.raising import Alerts  # River takes a second to import.
-
         settings = self._settings
         alerts = Alerts(self._outbox, settings.public_url or f"http://127.0.0.1:{settings.port}")
         self._follow("alerts", alerts.visit, stopping)

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
-import numpy as np
 import pytest
 
 from anabranch_connectors.bus.redis_streams import RedisBus
@@ -16,16 +15,15 @@ from anabranch_connectors.config.alerts import AlertSettings
 from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.store.bookmarks import Bookmarks
+from anabranch_connectors.store.incidents import Mute
 from anabranch_connectors.webhooks import signature
 from anabranch_service.alerts import outbox as delivery
-from anabranch_service.alerts import raising as alerting
 from anabranch_service.alerts.outbox import Outbox, alert_counts
 from anabranch_service.alerts.raising import Alerts
-from anabranch_service.alerts.surge import SurgeWatch
 from anabranch_service.processing import journal
 from anabranch_service.processing.redis_loop import RedisLoop
 from testbed.faults import as_csv
-from testbed.offline import SIZE, VARIABLES, batch, plant
+from testbed.offline import SIZE, batch, machine, plant
 from testbed.service import Service
 from testbed.waiting import wait_for
 
@@ -60,38 +58,41 @@ class Watched:
     URL = "http://127.0.0.1/never-called"
 
     def __init__(self, store, **alerts):
-        config = StreamConfig(group_size=SIZE, alerts=AlertSettings(**{"min_score": 0.3, **alerts}))
+        config = StreamConfig(group_size=SIZE, alerts=AlertSettings(**alerts))
         self.store, self.info, self.loop = store, store.ensure("plant", config), RedisLoop(store, "one")
-        self._sendings = 0
+        self.view, self._sent = stream_view(store, "plant"), 0
 
-    def send(self, table):
-        self._sendings += 1
-        Sender(self.store, RedisBus(self.store.redis)).send(self.info, batch(table), f"part-{self._sendings}")
-        wait_for(
-            lambda: any(
-                self.loop.step() or not stream_view(self.store, "plant").status().queued for _ in range(5)
-            ),
-            "work",
-        )
+    def send(self, records, rise=0):
+        table = machine(records, self._sent, rise)
+        Sender(self.store, RedisBus(self.store.redis)).send(self.info, batch(table), f"part-{self._sent}")
+        self._sent += records
+        wait_for(lambda: any(self.loop.step() or not self.view.status().queued for _ in range(5)), "work")
         return self
 
-    def alerts(self, about=None):
+    def alerts(self):
         relay = Alerts(Outbox(self.store.redis, [self.URL], SECRET), "https://plant.example/")
-        while relay.visit(stream_view(self.store, "plant"), Bookmarks(self.store, self.info)):
+        while relay.visit(self.view, Bookmarks(self.store, self.info)):
             pass
-        letters = self.store.redis.lpop(delivery._key(self.URL), 10_000) or []
-        found = [json.loads(letter)["body"] for letter in letters]
-        return [alert for alert in found if about in (None, (alert["finding"] or {}).get("kind"))]
+        queued = self.store.redis.lpop(delivery._key(self.URL), 10_000) or []
+        return [json.loads(alert)["body"] for alert in queued]
 
-    def shift(self):
-        return self.send(humid(CALM[: 8 * SIZE]))
+    def told(self):
+        return [(alert["type"], alert["incident"]["id"]) for alert in self.alerts()]
+
+    def shift(self, rise=10):
+        return self.send(130, rise)
 
     def calm(self):
-        return self.send(CALM)
+        return self.send(3_000)
+
+    def mute(self, **mute):
+        self.store.storage(self.info).mute(Mute(id="0", until=time.time() + 600, **mute))
+        return self
 
 
-def humid(table):
-    return table.set_column(VARIABLES.index("humidity"), "humidity", [table["humidity"].to_numpy() + 300])
+def move_clock(monkeypatch, seconds):
+    later = time.time() + seconds
+    monkeypatch.setattr(time, "time", lambda: later)
 
 
 def test_the_signature_is_that_of_the_standard_webhooks_example():
@@ -104,72 +105,52 @@ def test_the_signature_is_that_of_the_standard_webhooks_example():
     assert signed == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
 
 
-def test_a_shift_is_told_once_with_its_sentence_and_link_and_again_when_it_clears(store):
-    watched = Watched(store).calm().calm().shift()
-    (alert,) = watched.alerts("shift")
-    assert (alert["type"], alert["group"], "humidity" in alert["sentence"]) == ("finding", 38, True)
-    assert alert["link"] == f"https://plant.example/streams/plant?finding={alert['finding']['id']}"
-    assert watched.shift().alerts("shift") == []
-    (cleared,) = watched.calm().alerts("shift")
-    assert (cleared["type"], cleared["finding"]["id"]) == ("cleared", alert["finding"]["id"])
+def test_an_incident_is_told_once_before_its_group_closes_and_again_when_it_clears(store):
+    watched = Watched(store).calm().shift()
+    (alert,) = watched.alerts()
+    assert (alert["type"], alert["group"], watched.view.status().groups) == ("incident", 15, 15)
+    assert (alert["incident"]["first_row"], alert["incident"]["variables"]) == (3_000, ["pressure"])
+    assert "pressure" in alert["sentence"]
+    assert alert["link"] == "https://plant.example/streams/plant?incident=0"
+    assert watched.shift().alerts() == []
+    assert watched.calm().told() == [("cleared", 0)]
 
 
-def test_a_shift_that_returns_within_the_cool_down_is_told_when_that_ends(store, monkeypatch):
-    watched = Watched(store).calm().calm().shift().calm()
-    assert [alert["type"] for alert in watched.alerts("shift")] == ["finding", "cleared"]
-    assert watched.calm().shift().alerts("shift") == []
-    later = time.time() + 301
-    monkeypatch.setattr(time, "time", lambda: later)
-    (alert,) = watched.alerts("shift")
-    assert (alert["type"], alert["finding"]["active"]) == ("finding", True)
-
-
-@pytest.mark.parametrize("quiet", [{"enabled": False}, {"min_score": 1.0}, "muted"])
-def test_what_is_switched_off_scores_too_low_or_is_muted_raises_nothing(store, quiet):
-    watched = Watched(store, **({} if quiet == "muted" else quiet)).calm().calm().shift()
-    (shift,) = stream_view(store, "plant").findings(kind="shift")
-    store.mute("plant", shift.subject, quiet == "muted")
-    assert watched.alerts("shift") == []
-
-
-def test_a_crowd_of_findings_is_capped_and_the_rest_are_counted(store, monkeypatch):
-    monkeypatch.setattr(alerting, "MOST_IN_COOL_DOWN", 1)
-    watched = Watched(store, min_score=0).send(plant(110))
-    told = [alert for alert in watched.alerts() if alert["type"] == "finding"]
-    scores = [alert["finding"]["score"] for alert in told]
-    assert scores == sorted(set(scores))
-    held_back = Bookmarks(store, watched.info).get("alerts", alerting.Memory).held
-    everything = {finding.id for finding in stream_view(store, "plant").findings(10_000)}
-    assert {alert["finding"]["id"] for alert in told} | held_back.keys() == everything
-    assert len(told) < len(everything) / 2
-
-
-def test_a_finding_whose_event_has_left_the_log_is_still_told(store, monkeypatch):
+def test_incidents_that_end_before_anyone_looks_are_all_told(store, monkeypatch):
     monkeypatch.setattr(journal, "KEPT_EVENTS", 2)
-    watched = Watched(store).calm().calm()
-    watched.alerts()
-    watched.shift()
-    for _ in range(3):
-        watched.send(humid(CALM[:SIZE]))
-    assert [alert["type"] for alert in watched.alerts("shift")] == ["finding"]
+    watched = Watched(store).calm().shift().calm().shift().calm()
+    assert watched.told() == [("incident", 0), ("cleared", 0), ("incident", 1), ("cleared", 1)]
 
 
-def test_an_outlier_surge_is_told(store):
-    watched = Watched(store, min_score=1).calm()
-    assert watched.alerts() == []
-    columns, random = CALM[: 3 * SIZE].to_pandas(), np.random.default_rng(0)
-    columns.iloc[::8, : len(VARIABLES)] += random.normal(0, 300, (3 * SIZE // 8, len(VARIABLES)))
-    (alert,) = [
-        each for each in watched.send(type(CALM).from_pandas(columns)).alerts() if each["type"] == "surge"
-    ]
-    assert (alert["group"] in (19, 20), alert["link"].endswith(f"?group={alert['group']}")) == (True, True)
+def test_an_incident_that_gets_much_worse_is_told_again(store):
+    assert Watched(store).calm().shift().shift(500).told() == [("incident", 0), ("worse", 0)]
 
 
-@pytest.mark.parametrize(("size", "usual"), [(60, 0.01), (60, 0.1), (1_000, 0.002), (1_000, 0.1)])
-def test_a_steady_share_of_outliers_is_no_surge_and_a_jump_is(size, usual):
-    watch, random = SurgeWatch(), np.random.default_rng(0)
-    assert not any(watch.update(size, count) is not None for count in random.binomial(size, usual, 3_000))
-    assert any(watch.update(size, count) is not None for count in random.binomial(size, usual + 0.3, 12))
+def test_an_incident_within_the_cool_down_is_told_when_that_ends(store, monkeypatch):
+    watched = Watched(store, cool_down=300).calm().shift().calm()
+    assert watched.told() == [("incident", 0), ("cleared", 0)]
+    assert watched.shift().alerts() == []
+    move_clock(monkeypatch, 301)
+    assert watched.told() == [("incident", 1)]
+
+
+@pytest.mark.parametrize("quiet", [{"enabled": False}, {"min_score": 1.0}])
+def test_what_is_switched_off_or_scores_too_low_raises_nothing(store, quiet):
+    watched = Watched(store, **quiet).calm().shift().calm()
+    assert (watched.view.status().alerts, watched.alerts()) == (1, [])
+
+
+def test_a_mute_holds_back_what_ends_within_it_and_what_outlasts_it_is_told_then(store, monkeypatch):
+    watched = Watched(store).calm().mute().shift().calm().shift()
+    assert (watched.alerts(), watched.view.incident(1).muted) == ([], True)
+    move_clock(monkeypatch, 601)
+    (alert,) = watched.alerts()
+    assert (alert["type"], alert["incident"]["id"], alert["held_back"]) == ("incident", 1, 1)
+
+
+@pytest.mark.parametrize("elsewhere", [{"variables": ["flow"]}, {"key": "pump 2"}, {"start": 2e10}])
+def test_a_mute_of_other_variables_keys_or_times_holds_back_nothing(store, elsewhere):
+    assert Watched(store).calm().mute(**elsewhere).shift().told() == [("incident", 0)]
 
 
 def test_a_webhook_is_retried_in_order_and_an_alert_that_it_refuses_holds_up_no_other(store, monkeypatch):

@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
 GROUP, SAVED_RECORDS = 100, 1_450
 ROUTES = [
     "windows",
+    "incidents",
     "findings",
     "river",
     "lineage",

@@ -17,6 +17,14 @@ def unpack(version, folder):
         archive.extractall(folder, filter="data")
 
 
+def without_newer_fields(answer, before):
+    if isinstance(answer, dict) and isinstance(before, dict):
+        return {name: without_newer_fields(answer[name], before[name]) for name in answer if name in before}
+    if isinstance(answer, list) and isinstance(before, list) and len(answer) == len(before):
+        return list(map(without_newer_fields, answer, before))
+    return answer
+
+
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
@@ -25,12 +33,17 @@ def contents(folder):
 def test_a_saved_folder_opens_whole_and_goes_on(version, tmp_path):
     unpack(version, tmp_path)
     with Service(tmp_path) as service:
-        assert saved.answers(service) == json.loads((tmp_path / "answers.json").read_text())
+        before = json.loads((tmp_path / "answers.json").read_text())
+        assert without_newer_fields(saved.answers(service), before) == before
         assert saved.send(service, saved.first_records(), "first")["records"] == 1_400
         status = saved.send(service, saved.records()[saved.SAVED_RECORDS :].to_csv(index=False), "second")
         assert (status["records"], status["pending"], status["rejected"]) == (1_800, 0, 1)
         shift = service.http.get("/streams/plant/findings", params={"kind": "shift"}).json()["items"][0]
         assert (shift["first_group"], shift["last_group"], shift["active"]) == (11, 17, True)
+        incident = service.http.get(f"/streams/plant/incidents/{shift['incident']}").json()
+        assert (incident["first_row"], incident["open"]) == (1_100, True)
+        assert service.status("plant")["settings"]["alerts"]["cool_down"] == 0
+    assert (tmp_path / "data" / "format").read_text() == f"{FORMAT}\n"
 
 
 def test_a_folder_of_a_later_format_is_refused_untouched(tmp_path):

@@ -160,7 +160,8 @@ def test_accepting_a_shift_survives_a_crash(store, sender):
     info, loop = stream(store), RedisLoop(store, "one")
     sender.send(info, batch(TABLE, 0, 94 * SIZE), "file")
     shifts = [finding for finding in settle(loop, store).findings(kind="shift") if finding.active]
-    sender.mark(info, Accept([name for shift in shifts for name in shift.variables]))
+    for shift in shifts:
+        sender.mark(info, Accept(shift.variables, stream_view(store, "plant").incident(shift.incident)))
     settle(loop, store)
     sender.send(info, batch(TABLE), "file")
     view = settle(RedisLoop(store, "one"), store)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from anabranch import InputError
+from anabranch.incidents.results import Incident, Verdict
 from anabranch.intake.variables import MAX_VARIABLES
 from anabranch_connectors.batches import Batch, Origins, Rejected, Roles
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
@@ -84,9 +85,17 @@ class End(msgspec.Struct, tag="end", frozen=True):
 
 
 class Accept(msgspec.Struct, tag="accept", frozen=True):
-    """The present level of these variables is normal."""
+    """The level of these variables is normal, as it stood in `incident` when a user looked at it."""
 
     variables: list[str]
+    incident: Incident | None = None
+
+
+class Judge(msgspec.Struct, tag="judge", frozen=True):
+    """A user's verdict. The incident travels with it, since the detector keeps only the recent ones."""
+
+    incident: Incident
+    verdict: Verdict | None
 
 
 class Silence(msgspec.Struct, tag="silence", frozen=True):
@@ -96,7 +105,7 @@ class Silence(msgspec.Struct, tag="silence", frozen=True):
     seconds: float
 
 
-Content = Chunk | Cut | End | Accept | Silence
+Content = Chunk | Cut | End | Accept | Judge | Silence
 
 
 class Message(msgspec.Struct, array_like=True, frozen=True):

@@ -14,16 +14,19 @@ import pandas as pd
 import pyarrow as pa
 
 from anabranch.errors import InputError
+from anabranch.incidents.results import Verdict
 from anabranch.stream.results import WindowSummary
 from anabranch_connectors.client.transport import Api, stream_path
 from anabranch_connectors.packing import table_bytes
 from anabranch_connectors.queries.answers import Outlier, StreamStatus
+from anabranch_connectors.store.incidents import StoredIncident
 from anabranch_connectors.store.model import QueuedFinding, RejectedRecord
 
 BODY_BYTES = 8 << 20
 ARROW_MEDIA_TYPE = "application/vnd.apache.arrow.stream"
 ITEM_TYPES = {
     "windows": WindowSummary,
+    "incidents": StoredIncident,
     "findings": QueuedFinding,
     "outliers": Outlier,
     "rejected": RejectedRecord,
@@ -105,6 +108,21 @@ class Client:
     def windows(self, stream: str, **filters: Any) -> pd.DataFrame:
         """A row for each window, oldest first. `filters` are the route's, as are those below."""
         return self._list(stream, "windows", None, filters)
+
+    def incidents(self, stream: str, limit: int | None = None, **filters: Any) -> pd.DataFrame:
+        """A row for each incident, oldest first."""
+        return self._list(stream, "incidents", limit, filters)
+
+    def verdict(self, stream: str, incident: int, verdict: Verdict | None, note: str | None = None) -> None:
+        """A "false_alarm" quiets later incidents that are like it and no larger. None takes it back."""
+        route = f"{stream_path(stream)}/incidents/{incident:d}/verdict"
+        self.api.request("PUT", route, json={"verdict": verdict, "note": note})
+
+    def mute(self, stream: str, seconds: float, **scope: Any) -> dict[str, Any]:
+        """Holds back alerts for a while. `scope` may name a `start`, a `key`, `variables` and a `note`."""
+        return self.api.request(
+            "POST", f"{stream_path(stream)}/mutes", json={"seconds": seconds, **scope}
+        ).json()
 
     def findings(self, stream: str, limit: int | None = 1_000, **filters: Any) -> pd.DataFrame:
         """A row for each finding, the most important first."""

@@ -3,22 +3,23 @@
 from dataclasses import dataclass
 
 from anabranch import InputError
+from anabranch.incidents.results import ALERT_SCORE
 
 MAX_COOL_DOWN = 30 * 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
 class AlertSettings:
-    """When a stream calls the operator's webhooks.
+    """Which of a stream's incidents reach the operator's targets.
 
     Attributes:
-        min_score: Findings that reach this score raise an alert.
-        cool_down: Seconds in which the same subject raises no second alert.
+        min_score: Incidents that reach this score raise an alert.
+        cool_down: Seconds in which the same variables and key raise no second alert.
     """
 
     enabled: bool = True
-    min_score: float = 0.8
-    cool_down: float = 300.0
+    min_score: float = ALERT_SCORE
+    cool_down: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_score <= 1:

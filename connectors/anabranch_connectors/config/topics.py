@@ -9,9 +9,9 @@ from datetime import datetime
 from typing import Literal
 
 from anabranch import InputError
+from anabranch_connectors.registry import check_format
 
-MessageFormat = Literal["json", "csv", "arrow"]
-Output = Literal["labels", "windows", "events"]
+Output = Literal["labels", "windows", "incidents", "events"]
 
 
 def check_topic(name: str) -> str:
@@ -34,12 +34,13 @@ class TopicSource:
     """
 
     topic: str
-    format: MessageFormat = "json"
+    format: str = "json"
     columns: list[str] | None = None
     start: str = "earliest"
 
     def __post_init__(self) -> None:
         check_topic(self.topic)
+        check_format(self.format)
         self.start_time()
         if self.columns is not None and not 0 < len(set(self.columns)) == len(self.columns):
             raise InputError("The source's columns must be one name or more, all different.")

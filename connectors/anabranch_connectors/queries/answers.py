@@ -43,7 +43,8 @@ class River:
 
     `groups` and `records` count only those in which the space existed, so they are 0 where it did not.
     `clusters` is the mean for one group. `sizes[i]` are the records of cluster `cluster_ids[i]`, and `other`
-    those of clusters too small to get a band. Times are NaN where there are none.
+    those of clusters too small to get a band. `surprise` is the highest of any record. It and the times
+    are NaN where there are none.
     """
 
     space: int
@@ -57,6 +58,7 @@ class River:
     records: NDArray[np.int64]
     clusters: NDArray[np.float64]
     outliers: NDArray[np.int64]
+    surprise: NDArray[np.float64]
     cluster_ids: list[int]
     sizes: NDArray[np.int64]
     other: NDArray[np.int64]

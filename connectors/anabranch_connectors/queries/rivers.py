@@ -91,6 +91,7 @@ def river_of(space: int, step: int, points: list[Point]) -> River:
         records=records,
         clusters=clusters / np.maximum(groups, 1),
         outliers=outliers,
+        surprise=np.array([point.surprise for point in points], np.float64),
         cluster_ids=ids,
         sizes=sizes,
         other=records - outliers - sizes.sum(axis=0),

@@ -20,8 +20,10 @@ from anabranch_connectors.queries.answers import (
     StreamStatus,
     Trace,
 )
+from anabranch_connectors.queries.incidents import mutes_in_force, read_incidents
 from anabranch_connectors.queries.status import status_of
 from anabranch_connectors.store import samples, segments
+from anabranch_connectors.store.incidents import NOTICES, StoredIncident, StoredNotice, decode_notice
 from anabranch_connectors.store.model import (
     Event,
     GroupDetail,
@@ -148,10 +150,10 @@ class StreamView:
         last: int | None = None,
     ) -> list[QueuedFinding]:
         """Most important first. Those whose subject is muted are left out, unless `muted`."""
-        subjects = self.storage.muted()
+        mutes = mutes_in_force(self.storage)
         chosen = []
         for finding in map(_finding, self.storage.rows("findings", -math.inf, math.inf)):
-            finding.muted = finding.subject in subjects
+            finding.muted = any(mute.hides(finding) for mute in mutes)
             if (
                 (muted or not finding.muted)
                 and kind in (None, finding.kind)
@@ -163,9 +165,23 @@ class StreamView:
 
     def finding(self, finding: int) -> QueuedFinding:
         for stored in map(_finding, self.storage.rows("findings", finding, finding)):
-            stored.muted = stored.subject in self.storage.muted()
+            stored.muted = any(mute.hides(stored) for mute in mutes_in_force(self.storage))
             return stored
         raise NotFound(f"The stream {self.name!r} has no finding {finding:,}.")
+
+    def incidents(
+        self, open: bool | None = None, newest: bool = False, first: int = 0, last: float = math.inf
+    ) -> Iterator[StoredIncident]:
+        """Those with ids from `first` to `last`, oldest or `newest` first. They are read as they are used."""
+        return read_incidents(self.storage, first, last, open, newest)
+
+    def incident(self, incident: int) -> StoredIncident:
+        for stored in self.incidents(first=incident, last=incident):
+            return stored
+        raise NotFound(f"The stream {self.name!r} has no incident {incident:,}.")
+
+    def notices(self, after: int = 0, limit: int = 1_000) -> list[StoredNotice]:
+        return list(map(decode_notice, self.storage.rows(NOTICES, after + 1, math.inf, limit)))
 
     def samples(self, finding: Finding) -> list[Record]:
         return samples.read(self.storage, finding.rows)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from anabranch.stream.explain import space_points
 from anabranch.stream.results import Finding, LineageKind, SpaceResult
 
-EventKind = Literal["groups", "window", "finding", "waiting", "rejected"]
+EventKind = Literal["groups", "window", "finding", "incident", "waiting", "rejected"]
 
 
 class NotFound(LookupError):
@@ -39,6 +39,8 @@ class Progress:
         duplicates: Records that were sent again, and dropped.
         gaps: Values that were missing, NaN or infinite.
         window: The open window's id.
+        incidents: How many there have been. `alerts` counts those that paged.
+        surprise: That of the newest record.
         time_column: Where times come from. Without one they are times of arrival.
         left_out: Why each column that is no variable was left out.
         scores: Agreement of the clusters with the label column, if there is one.
@@ -57,6 +59,11 @@ class Progress:
     baseline_records: int = 0
     outliers: int = 0
     gaps: int = 0
+    incidents: int = 0
+    open_incidents: int = 0
+    alerts: int = 0
+    open_alerts: int = 0
+    surprise: float | None = None
     window: int | None = None
     learning: bool = True
     live: bool = False
@@ -77,6 +84,7 @@ class Progress:
     error: str | None = None
     position: int = -1
     last_event: int = 0
+    last_notice: int = 0
 
 
 _progress = msgspec.msgpack.Decoder(Progress).decode
@@ -99,11 +107,15 @@ class Record:
 
 @dataclass(slots=True)
 class QueuedFinding(Finding):
-    """A finding with the times of its first and last groups, and whether a user has muted its subject."""
+    """A finding with the times of its first and last groups, and whether a user has muted its subject.
+
+    A shift or a silence is the summary of its `incident`.
+    """
 
     start_time: float | None = None
     end_time: float | None = None
     muted: bool = False
+    incident: int | None = None
 
 
 @dataclass
@@ -115,6 +127,7 @@ class GroupDetail:
         times: Each record's own time, if the stream has a time column.
         text: The columns that ride along, the label among them.
         spaces: The full space, then the subspaces.
+        surprise: Each record's score from the incident detector. Groups of format 1 have none.
     """
 
     index: int
@@ -128,6 +141,7 @@ class GroupDetail:
     text: pa.Table
     profile: NDArray[np.float64]
     spaces: list[SpaceResult]
+    surprise: NDArray[np.float32] | None = None
 
     def space(self, space: int) -> SpaceResult:
         for result in self.spaces:
@@ -152,6 +166,9 @@ class GroupDetail:
     def time_of(self, index: int) -> float | None:
         time = self.end_time if self.times is None else float(self.times[index])
         return time if time == time else None
+
+    def surprises(self) -> NDArray[np.float32]:
+        return np.full(len(self.rows), np.nan, np.float32) if self.surprise is None else self.surprise
 
     def text_of(self, index: int) -> dict[str, str | None]:
         columns = zip(self.text.column_names, self.text.columns, strict=True)
@@ -208,6 +225,7 @@ class Event:
         groups: `first_group`, `last_group`, and lists `records`, `outliers` and `windows`, by group.
         window: a `WindowSummary` that opened, was amended or closed.
         finding: a `QueuedFinding` that is new, has ended, or has gained in score.
+        incident: a `StoredIncident`, with the `change`: "opened", "alert", "worse" or "closed".
         waiting: `waiting` and `provisional_outliers`.
         rejected: `count` and the latest `cause`.
     """

@@ -34,7 +34,10 @@ class SpacePoint(msgspec.Struct, array_like=True, gc=False):
 
 
 class Point(msgspec.Struct, array_like=True, gc=False):
-    """`variables` is a packed list of names, and `profile` five rows of float64 with a column for each."""
+    """`variables` is a packed list of names, and `profile` five rows of float64 with a column for each.
+
+    `surprise` is the highest of any record.
+    """
 
     first: int
     last: int
@@ -44,6 +47,7 @@ class Point(msgspec.Struct, array_like=True, gc=False):
     spaces: dict[int, SpacePoint]
     variables: bytes
     profile: bytes
+    surprise: float | None = None
 
     def quantiles(self) -> NDArray[np.float64]:
         return np.frombuffer(self.profile).reshape(5, -1)
@@ -53,7 +57,7 @@ encode_point = msgspec.msgpack.Encoder().encode
 decode_point = msgspec.msgpack.Decoder(Point).decode
 
 
-def point_of(result: GroupResult, span: tuple[float, float] | None) -> Point:
+def point_of(result: GroupResult, span: tuple[float, float] | None, surprise: float | None = None) -> Point:
     group, records = result.group, len(result.labels)
     spaces = {
         space.id: SpacePoint(
@@ -68,7 +72,9 @@ def point_of(result: GroupResult, span: tuple[float, float] | None) -> Point:
     }
     start, end = span or (None, None)
     profile = result.profile[ProfileRow.LOW : ProfileRow.USUAL_HIGH + 1].tobytes()
-    return Point(group, group, start, end, result.window, spaces, encode_point(result.variables), profile)
+    return Point(
+        group, group, start, end, result.window, spaces, encode_point(result.variables), profile, surprise
+    )
 
 
 def merge_spaces(points: Sequence[SpacePoint], most: int = MAX_BANDS) -> SpacePoint:
@@ -124,6 +130,7 @@ def merge(points: Sequence[Point]) -> Point:
         {space: merge_spaces(parts) for space, parts in spaces.items()},
         last.variables,
         profile.tobytes(),
+        max((point.surprise for point in points if point.surprise is not None), default=None),
     )
 
 

@@ -2,14 +2,16 @@
 
 import struct
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import redis
 
 from anabranch_connectors.store import keys
+from anabranch_connectors.store.incidents import Mute, Review
 from anabranch_connectors.store.storage import SEGMENTS, Backlog, Stale, StatusSnapshot, Writes
 
 _KEPT_REQUESTS = 10_000
@@ -97,12 +99,28 @@ class RedisStorage:
     def drop(self, table: str, key: int) -> None:
         self._redis.zremrangebyscore(self.prefix + table, key, key)
 
-    def muted(self) -> set[str]:
-        return {subject.decode() for subject in self._redis.smembers(self.prefix + "muted")}
+    def mutes(self) -> list[Mute]:
+        return [msgspec.json.decode(mute, type=Mute) for mute in self._redis.hvals(self.prefix + "mutes")]
 
-    def mute(self, subject: str, muted: bool) -> None:
-        step = self._redis.pipeline()
-        (step.sadd if muted else step.srem)(self.prefix + "muted", subject)
+    def mute(self, mute: Mute) -> None:
+        """Also forgets those that are over."""
+        self.unmute(*(old.id for old in self.mutes() if old.is_over(time.time())))
+        self._remark("hset", "mutes", mute.id, msgspec.json.encode(mute))
+
+    def unmute(self, *ids: str) -> None:
+        if ids:
+            self._remark("hdel", "mutes", *ids)
+
+    def reviews(self, incidents: Sequence[int]) -> list[Review | None]:
+        stored = self._redis.hmget(self.prefix + "reviews", incidents)
+        return [review and msgspec.json.decode(review, type=Review) for review in stored]
+
+    def review(self, incident: int, review: Review) -> None:
+        self._remark("hset", "reviews", incident, msgspec.json.encode(review))
+
+    def _remark(self, command: str, key: str, *arguments: Any) -> None:
+        """A user's change. It is no commit, but pages must hear of it."""
+        step = self._redis.pipeline().execute_command(command, self.prefix + key, *arguments)
         step.incr(self.prefix + "mutings").publish(keys.CHANGES, self._name).execute()
 
     def note_sent(self, messages: list[tuple[int, int, int]]) -> None:

@@ -54,9 +54,6 @@ class Store:
         checkpointed, progress = self.storage(self.info(name)).documents("checkpointed", "progress")
         return int(checkpointed or -1) == progress_of(progress).position
 
-    def mute(self, name: str, subject: str, muted: bool = True) -> None:
-        self.storage(self.info(name)).mute(subject, muted)
-
     def ensure(self, name: str, config: StreamConfig | None = None) -> StreamInfo:
         """The stream, created with `config` if there is none."""
         try:

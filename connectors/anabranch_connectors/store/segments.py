@@ -65,6 +65,7 @@ class _Rest(msgspec.Struct, array_like=True):
     text: memoryview
     profile: memoryview
     spaces: list[_StoredSpace]
+    surprise: memoryview | None = None
 
 
 decode_segment = msgspec.msgpack.Decoder(Segment).decode
@@ -91,7 +92,8 @@ def _frame(point: Point, group: GroupDetail) -> list[bytes]:
     ]
     times = None if group.times is None else _raw(group.times, "<f8")
     text = table_bytes(group.text) if group.text.num_columns else memoryview(b"")
-    rest = _Rest(_raw(group.rows, "<i8"), times, text, _raw(group.profile, "<f8"), spaces)
+    surprise = None if group.surprise is None else _raw(group.surprise, "<f4")
+    rest = _Rest(_raw(group.rows, "<i8"), times, text, _raw(group.profile, "<f8"), spaces, surprise)
     parts = [encode_point(point), compress(_raw(group.values.T, "<f8")), compress(encode_point(rest))]
     return [_HEADER.pack(*map(len, parts), point.spaces[FULL_SPACE].top), *parts]
 
@@ -286,6 +288,7 @@ def read_frame(frame: StoredGroup) -> GroupDetail:
         table_from(rest.text),
         np.frombuffer(rest.profile, "<f8").reshape(ProfileRow.COUNT, -1).copy(),
         list(map(_result, rest.spaces)),
+        None if rest.surprise is None else np.frombuffer(rest.surprise, "<f4"),
     )
 
 

@@ -6,6 +6,7 @@ import redis
 
 from anabranch import InputError
 from anabranch_connectors.store import keys
+from anabranch_connectors.store.migrations import from_format_1
 from anabranch_connectors.store.versions import FORMAT, check_format
 
 OLDEST_VERSION = 7
@@ -36,5 +37,6 @@ def check_server(client: Any, volatile: bool = False) -> None:
             "Redis has appendonly no, so a restart would lose results, which --allow-volatile-redis accepts. "
             "Set appendonly yes, with appendfsync always."
         )
-    check_format(client.get(keys.FORMAT), "Redis")
+    if check_format(client.get(keys.FORMAT), "Redis") == 1:
+        from_format_1(client)
     client.set(keys.FORMAT, FORMAT, nx=True)

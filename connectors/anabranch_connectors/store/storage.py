@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from anabranch_connectors.store.incidents import Mute, Review
+
 SEGMENTS = "segments"
 """The table that names the segment files."""
 
@@ -55,7 +57,7 @@ class Backlog(NamedTuple):
 
 
 class StatusSnapshot(NamedTuple):
-    """What a status is made of, as of one instant. `version` rises with each commit and each muting."""
+    """What a status is made of, as of one instant. `version` rises with each commit, mute and verdict."""
 
     progress: bytes | None
     error: bytes | None
@@ -83,8 +85,10 @@ class StreamStorage(Protocol):
     def drop(self, table: str, key: int) -> None:
         """Removes a row that no owner will write again."""
 
-    def muted(self) -> set[str]:
-        """The subjects of findings that users have muted."""
+    def mutes(self) -> list[Mute]:
+        """Some may be over, or yet to start."""
+
+    def reviews(self, incidents: Sequence[int]) -> list[Review | None]: ...
 
     def snapshot(self) -> StatusSnapshot: ...
 
@@ -122,8 +126,11 @@ class MemoryStorage:
     def drop(self, table: str, key: int) -> None:
         self._tables[table].pop(key, None)
 
-    def muted(self) -> set[str]:
-        return set()
+    def mutes(self) -> list[Mute]:
+        return []
+
+    def reviews(self, incidents: Sequence[int]) -> list[Review | None]:
+        return [None] * len(incidents)
 
     def snapshot(self) -> StatusSnapshot:
         progress, error, serial = self.documents("progress", "error", "serial")

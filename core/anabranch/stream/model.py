@@ -109,7 +109,7 @@ class Model:
             values,
             self.variables,
             self.learning or self.in_baseline,
-            self.settings.accept_after,
+            self.settings.accept_after or 1_000,
             work.column,
             self.scale,
             self._group_points,

@@ -24,7 +24,7 @@ class StreamSettings:
             Learnt for each space when None.
         threshold_scale: Multiplies the learnt threshold. Under 1 parts clusters, over 1 joins them.
         variable_threshold: Links variables whose distance, 1 - |r|, is at most this. 0.4 when None.
-        accept_after: Groups after which a lasting shift is taken as the new normal.
+        accept_after: Groups after which a lasting shift is the new normal, for the service's detector.
         seed: Chooses the records that are sampled and remembered.
     """
 
@@ -33,7 +33,7 @@ class StreamSettings:
     threshold: float | None = None
     threshold_scale: float = 1.0
     variable_threshold: float | None = None
-    accept_after: int = 1_000
+    accept_after: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -36,8 +36,8 @@ def follow_events(
 ) -> EventStream:
     """Starts after `Last-Event-ID`, or after `after`, or else now.
 
-    The kinds are `groups`, `window`, `finding`, `waiting` and `rejected`. One of the kind `gap` says that
-    some that were asked for are no longer kept.
+    The kinds are `groups`, `window`, `finding`, `incident`, `waiting` and `rejected`. One of the kind `gap`
+    says that some that were asked for are no longer kept.
     """
     newest = view.progress().last_event
     start = next(value for value in (last_event_id, after, newest) if value is not None)

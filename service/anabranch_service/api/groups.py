@@ -60,6 +60,7 @@ class Group:
     variables: list[str]
     rows: list[int]
     labels: list[int]
+    surprise: list[float | None]
     spaces: list[GroupSpace]
     graph: GroupGraph | None
 
@@ -78,10 +79,18 @@ def get_group(
         return export(_group_columns(group), format, f"{view.name}-group-{index}")
     spaces = [_space(result) for result in group.spaces]
     drawn = _graph(group, group.space(space)) if graph else None
-    times = group.start_time, group.end_time
     return json_response(
         Group(
-            index, group.window, *times, group.variables, group.rows.tolist(), spaces[0].labels, spaces, drawn
+            index=index,
+            window=group.window,
+            start_time=group.start_time,
+            end_time=group.end_time,
+            variables=group.variables,
+            rows=group.rows.tolist(),
+            labels=spaces[0].labels,
+            surprise=group.surprises().tolist(),
+            spaces=spaces,
+            graph=drawn,
         )
     )
 
@@ -111,6 +120,7 @@ def _group_columns(group: GroupDetail) -> list[tuple[str, Any]]:
         ("time", timestamps([group.end_time] * size if group.times is None else group.times)),
         ("cluster", full.labels),
         ("outlier_score", full.scores),
+        ("surprise", group.surprises()),
         *((f"subspace_{subspace.id}_cluster", subspace.labels) for subspace in subspaces),
         *zip(group.text.column_names, group.text.columns, strict=True),
         *zip(group.variables, group.values.T, strict=True),

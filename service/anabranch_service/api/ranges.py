@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Path, Query
 from pydantic import FiniteFloat
 
 from anabranch_connectors.queries.view import StreamView
@@ -16,6 +16,7 @@ Moment = Annotated[
     Query(description="Seconds since the epoch, or ISO 8601 (UTC unless it names a zone)."),
 ]
 Index = Annotated[int | None, Query(ge=0, le=MAX_INDEX)]
+Id = Annotated[int, Path(ge=-MAX_INDEX, le=MAX_INDEX)]
 Space = Annotated[int, Query(ge=0, le=MAX_INDEX, description="A subspace's id, or 0 for the full space.")]
 
 

@@ -5,20 +5,17 @@ from dataclasses import dataclass, fields
 from itertools import islice
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Query, Response
 
-from anabranch import InputError
 from anabranch.stream.results import FindingKind, WindowSummary
-from anabranch_connectors.bus.messages import Accept
 from anabranch_connectors.queries.rivers import MAX_POINTS
 from anabranch_connectors.store.model import NotFound, QueuedFinding, Record
-from anabranch_service.api.common import Cursor, Limit, Page, TheRuntime, TheView, json_response, page_of
-from anabranch_service.api.ranges import MAX_INDEX, Space, TheRange
+from anabranch_service.api.common import Cursor, Limit, Page, TheView, json_response, page_of
+from anabranch_service.api.ranges import MAX_INDEX, Id, Space, TheRange
 
 _SCANNED_WINDOWS = 20_000
 
 router = APIRouter(prefix="/streams/{name}")
-Id = Annotated[int, Path(ge=-MAX_INDEX, le=MAX_INDEX)]
 Points = Annotated[int, Query(ge=1, le=MAX_POINTS, description="The most buckets to return.")]
 
 
@@ -40,7 +37,10 @@ class Buckets:
 
 @dataclass
 class RiverSeries(Buckets):
-    """`clusters` is the mean for one group. `sizes[i]` are the records of cluster `cluster_ids[i]`."""
+    """`clusters` is the mean for one group. `sizes[i]` are the records of cluster `cluster_ids[i]`.
+
+    `surprise` is the highest of any record.
+    """
 
     space: int
     window: list[int]
@@ -48,6 +48,7 @@ class RiverSeries(Buckets):
     records: list[int]
     clusters: list[float]
     outliers: list[int]
+    surprise: list[float | None]
     cluster_ids: list[int]
     sizes: list[list[int]]
     other: list[int]
@@ -131,35 +132,6 @@ def get_finding(view: TheView, id: Id) -> Response:
     finding = view.finding(id)
     values = {field.name: getattr(finding, field.name) for field in fields(finding)}
     return json_response(FindingWithRecords(**values, records=view.samples(finding)))
-
-
-@router.put("/findings/{id}/mute", status_code=204, tags=["Findings"], summary="Mute a finding's subject")
-def mute(view: TheView, runtime: TheRuntime, id: Id) -> None:
-    """Findings that say the same thing, past and future, leave the queue."""
-    runtime.store.mute(view.name, view.finding(id).subject)
-
-
-@router.delete("/findings/{id}/mute", status_code=204, tags=["Findings"], summary="Undo the muting")
-def unmute(view: TheView, runtime: TheRuntime, id: Id) -> None:
-    runtime.store.mute(view.name, view.finding(id).subject, muted=False)
-
-
-@router.post(
-    "/findings/{id}/accept",
-    status_code=202,
-    response_class=Response,
-    tags=["Findings"],
-    summary="Accept a shift as normal",
-)
-def accept(view: TheView, runtime: TheRuntime, id: Id) -> None:
-    """The present level of its variables becomes their usual range, and the shift ends."""
-    finding = view.finding(id)
-    if finding.kind != "shift":
-        raise InputError(
-            f"Only a shift can be accepted, and this is of the kind {finding.kind}. Mute it instead."
-        )
-    if finding.active:
-        runtime.sender.mark(view.info, Accept([str(name) for name in finding.variables]))
 
 
 @router.get("/river", response_model=RiverSeries, tags=["History"], summary="Get a space's themeriver")

@@ -18,6 +18,11 @@ COMMANDS = {
     "feed": ("anabranch_service.cli.feed:feed", "Send records to a running service."),
     "run": ("anabranch_service.cli.run:run", "Process files with no server, and write the results."),
     "streams": ("anabranch_service.cli.queries:streams", "List the streams of a running service."),
+    "incidents": ("anabranch_service.cli.queries:incidents", "List what went wrong in a stream."),
+    "findings": (
+        "anabranch_service.cli.queries:findings",
+        "List a stream's findings, the most important first.",
+    ),
     "windows": ("anabranch_service.cli.queries:windows", "List a stream's windows, and what changed."),
     "jobs": (
         "anabranch_service.jobs.commands.managing:app",

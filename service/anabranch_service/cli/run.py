@@ -2,15 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from anabranch.stream.sentences import counted
 from anabranch_service.cli.stream_options import StreamOptions, with_stream_options
-from anabranch_service.cli.terminal import printable, reading_bar
+from anabranch_service.cli.terminal import moment, printable, reading_bar
 
-_SHOWN_FINDINGS, _SHOWN_REJECTED = 5, 3
+if TYPE_CHECKING:
+    from anabranch_service.offline.running import Outcome
+
+_SHOWN_INCIDENTS, _SHOWN_FINDINGS, _SHOWN_REJECTED = 10, 5, 3
 
 
 @with_stream_options
@@ -23,7 +26,7 @@ def run(
 ) -> None:
     """Process files with no server.
 
-    Writes labels.parquet, windows.json, findings.json, summary.json and report.html.
+    Writes incidents.json, labels.parquet, windows.json, findings.json, summary.json and report.html.
     """
     from anabranch_connectors.ingest.reader import Reader, read_baseline
     from anabranch_service.offline.running import run_offline
@@ -39,14 +42,15 @@ def run(
 
     tell()
     with reading_bar(reader) as show:
-        summary, findings = run_offline(reader, config, out, baseline or (), show)
+        outcome = run_offline(reader, config, out, baseline or (), show)
     if baseline and baseline.rejected:
         reader.notices.append(f"Set aside from the baseline: {counted(baseline.rejected, 'record')}.")
     tell()
-    print(printable("\n".join(_outcome(summary, [finding.sentence for finding in findings], out))))
+    print(printable("\n".join(_lines(outcome, out))))
 
 
-def _outcome(summary: dict[str, Any], findings: list[str], out: Path) -> list[str]:
+def _lines(outcome: "Outcome", out: Path) -> list[str]:
+    summary = outcome.summary
     counts = [counted(summary[f"{noun}s"], noun) for noun in ("record", "group", "window", "outlier")]
     lines = ["{} in {}: {}, {}.".format(*counts)]
     if summary["gaps"]:
@@ -62,7 +66,20 @@ def _outcome(summary: dict[str, Any], findings: list[str], out: Path) -> list[st
     ]:
         lines.append(f"Against the label: {', '.join(known)}.")
     lines += summary["notices"]
-    if findings:
+    if incidents := outcome.incidents:
+        worst = sorted(incidents, key=lambda one: (not one.alert, -one.score))[:_SHOWN_INCIDENTS]
+        told = f"{counted(len(incidents), 'incident')}, {summary['alerts']:,} of which would alert"
+        lines.append(told + (":" if len(worst) == len(incidents) else f". The worst {len(worst)}:"))
+        for incident in sorted(worst, key=lambda one: one.id):
+            when = (
+                f", {moment(incident.start_time)} UTC"
+                if summary["time_column"] and incident.start_time
+                else ""
+            )
+            lines.append(f"  From row {incident.first_row:,}{when}: {incident.sentence}")
+    else:
+        lines.append("No incident.")
+    if findings := [finding.sentence for finding in outcome.findings if finding.incident is None]:
         lines.append(f"Findings ({min(_SHOWN_FINDINGS, len(findings))} of {len(findings):,}):")
         lines += [f"  {sentence}" for sentence in findings[:_SHOWN_FINDINGS]]
     return [*lines, f"Open {out / 'report.html'} to see it all."]

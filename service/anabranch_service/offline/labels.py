@@ -17,6 +17,7 @@ SCHEMA = pa.schema(
         "window": pa.int64(),
         "cluster": pa.int32(),
         "outlier_score": pa.float32(),
+        "surprise": pa.float32(),
         "outlier_subspaces": pa.list_(pa.int32()),
     }
 )
@@ -31,14 +32,14 @@ class LabelWriter:
 
     def _start(self) -> None:
         self._groups: list[tuple[int, int, int]] = []
-        self._columns: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._columns: list[tuple[np.ndarray, ...]] = []
         self._outliers: list[tuple[int, np.ndarray]] = []
         self._held = 0
 
     def add(self, group: GroupDetail) -> None:
         full, *subspaces = group.spaces
         self._groups.append((group.index, group.window, len(group.rows)))
-        self._columns.append((group.rows, full.labels, full.scores))
+        self._columns.append((group.rows, full.labels, full.scores, group.surprises()))
         for subspace in subspaces:
             if subspace.outliers:
                 self._outliers.append((subspace.id, np.flatnonzero(subspace.labels == OUTLIER) + self._held))
@@ -53,7 +54,7 @@ class LabelWriter:
 
     def _flush(self) -> None:
         groups, windows, sizes = np.array(self._groups).T
-        rows, labels, scores = map(np.concatenate, zip(*self._columns, strict=True))
+        rows, *of_rows = map(np.concatenate, zip(*self._columns, strict=True))
         records = np.concatenate([np.empty(0, np.int64), *(found for _, found in self._outliers)])
         spaces = np.repeat(
             [space for space, _ in self._outliers], [len(found) for _, found in self._outliers]
@@ -63,6 +64,6 @@ class LabelWriter:
         lists = pa.ListArray.from_arrays(
             as_arrow(offsets.astype(np.int32)), as_arrow(in_order.astype(np.int32))
         )
-        columns = [*map(as_arrow, (rows, groups.repeat(sizes), windows.repeat(sizes), labels, scores)), lists]
+        columns = [*map(as_arrow, (rows, groups.repeat(sizes), windows.repeat(sizes), *of_rows)), lists]
         self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=SCHEMA))
         self._start()

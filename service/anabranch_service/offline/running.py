@@ -1,11 +1,11 @@
-"""Drives the pipeline over a reader, and writes the five outputs."""
+"""Drives the pipeline over a reader, and writes the outputs."""
 
 import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -16,6 +16,7 @@ from anabranch_connectors.config.stream import StreamConfig, StreamInfo
 from anabranch_connectors.ingest.reader import Reader
 from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store import segments
+from anabranch_connectors.store.incidents import StoredIncident
 from anabranch_connectors.store.model import QueuedFinding
 from anabranch_connectors.store.retention import DiskBudget
 from anabranch_connectors.store.storage import MemoryStorage
@@ -24,12 +25,18 @@ from anabranch_service.offline.labels import LabelWriter
 from anabranch_service.offline.read_ahead import ReadAhead
 from anabranch_service.processing.kernels import load_kernels
 
-OUTPUTS = ("labels.parquet", "windows.json", "findings.json", "summary.json", "report.html")
+OUTPUTS = ("incidents.json", "labels.parquet", "windows.json", "findings.json", "summary.json", "report.html")
 SCRATCH = DiskBudget(256 * 10**6)
 """For the groups that the report may show. Those of the top findings are kept besides."""
 _SPARED_FINDINGS = 16
 _LISTED_REJECTED = 1_000
 _TIDY_GROUPS = 200
+
+
+class Outcome(NamedTuple):
+    summary: dict[str, Any]
+    incidents: list[StoredIncident]
+    findings: list[QueuedFinding]
 
 
 def run_offline(
@@ -38,8 +45,8 @@ def run_offline(
     out: Path,
     baseline: Iterable[Batch] = (),
     on_progress: Callable[[int], None] = lambda records: None,
-) -> tuple[dict[str, Any], list[QueuedFinding]]:
-    """Returns the summary and the findings. Earlier results in `out` stay until the new ones are whole."""
+) -> Outcome:
+    """Earlier results in `out` stay until the new ones are whole."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".running-", dir=out) as name:
@@ -69,10 +76,11 @@ def _process(
     load_kernels()
     from anabranch_service.processing.pipeline import Pipeline
 
-    pipeline = Pipeline(config)
+    pipeline, view = Pipeline(config), StreamView(StreamInfo("", "", 0, config), storage)
     pipeline.journal.segments = segments.SegmentWriter(
         storage.folder, SCRATCH.segment_size // 4, durable=False
     )
+    pipeline.incidents.kept = None
     progress, serial, tidied = pipeline.progress, 0, 0
     for batch in baseline:
         pipeline.add(batch, "baseline", baseline=True)
@@ -88,7 +96,7 @@ def _process(
             serial += 1
             if tidy:
                 tidied = progress.records
-                findings = pipeline.engine.findings[:_SPARED_FINDINGS]
+                findings = view.findings(_SPARED_FINDINGS)
                 groups = {
                     group for finding in findings for group in (finding.first_group, *finding.groups[:1])
                 }
@@ -97,13 +105,11 @@ def _process(
         pipeline.close_group()
         storage.commit(serial, pipeline.writes(storage, tidy=True))
     if not progress.groups:
-        causes = StreamView(StreamInfo("", "", 0, config), storage).rejected(limit=1)
+        causes = view.rejected(limit=1)
         raise InputError(f"No record could be used: {causes[0].cause if causes else 'there is none'}")
 
 
-def _write_outputs(
-    view: StreamView, reader: Reader, folder: Path
-) -> tuple[dict[str, Any], list[QueuedFinding]]:
+def _write_outputs(view: StreamView, reader: Reader, folder: Path) -> Outcome:
     with lasting_objects():
         from anabranch_dashboard.report import write_report
 
@@ -115,6 +121,8 @@ def _write_outputs(
         "groups": progress.groups,
         "windows": (progress.window or 0) + 1,
         "outliers": progress.outliers,
+        "incidents": progress.incidents,
+        "alerts": progress.alerts,
         "gaps": progress.gaps,
         "baseline_records": progress.baseline_records,
         "variables": [name for name in reader.columns.variables if name not in left_out],
@@ -127,11 +135,13 @@ def _write_outputs(
         "notices": progress.notices,
         "rejected_records": msgspec.to_builtins(view.rejected(limit=_LISTED_REJECTED)),
     }
+    incidents = list(view.incidents())
+    _write_list(folder / "incidents.json", incidents)
     _write_list(folder / "windows.json", view.windows_from(0))
     _write_list(folder / "findings.json", findings)
     (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     write_report(view, folder / "report.html")
-    return summary, findings
+    return Outcome(summary, incidents, findings)
 
 
 def _write_list(path: Path, items: Iterable[Any]) -> None:

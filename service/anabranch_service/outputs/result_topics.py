@@ -1,4 +1,4 @@
-"""Writes streams' labelled records, windows and events to Kafka topics: at least once, with stable ids."""
+"""Writes streams' labels, windows, incidents and events to Kafka topics: at least once, with stable ids."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -25,12 +25,13 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Sent(msgspec.Struct):
-    """The next group, the last event, and the last window with its number of amendments, that Kafka has."""
+    """The next group, and the last event, notice and window (with its amendments), that Kafka has."""
 
     group: int = 0
     event: int = 0
     window: int = 0
     amendments: int = -1
+    notice: int = 0
 
 
 class Outputs:
@@ -45,7 +46,7 @@ class Outputs:
             return False
         sent = bookmarks.get("outputs", Sent)
         before = msgspec.structs.astuple(sent)
-        makers = {"labels": _labels, "windows": _windows, "events": _events}
+        makers = {"labels": _labels, "windows": _windows, "incidents": _incidents, "events": _events}
         for output in dict.fromkeys(wanted):
             self._send(output, view.name, makers[output](view, sent))
         if moved := msgspec.structs.astuple(sent) != before:
@@ -107,10 +108,11 @@ def _labelled_records(view: StreamView, group: GroupDetail) -> Iterable[dict[str
         times,
         full.labels.tolist(),
         full.scores.tolist(),
+        group.surprises().tolist(),
         group.values.tolist(),
         *texts,
     )
-    for index, (row, time, cluster, score, values, *text) in enumerate(zip(*columns, strict=True)):
+    for index, (row, time, cluster, score, surprise, values, *text) in enumerate(zip(*columns, strict=True)):
         yield {
             "id": f"{view.info.uid}:row:{row}",
             "stream": view.name,
@@ -120,6 +122,7 @@ def _labelled_records(view: StreamView, group: GroupDetail) -> Iterable[dict[str
             "time": time,
             "cluster": cluster,
             "outlier_score": score,
+            "surprise": surprise,
             "outlier_subspaces": outlier_in.get(index, ()),
             "record": dict(zip(names, values + text, strict=True)),
         }
@@ -135,6 +138,13 @@ def _windows(view: StreamView, sent: Sent) -> Iterable[dict[str, Any]]:
         sent.window, sent.amendments = (
             (window.id, len(window.amendments)) if window.open else (window.id + 1, -1)
         )
+
+
+def _incidents(view: StreamView, sent: Sent) -> Iterable[dict[str, Any]]:
+    for notice in view.notices(sent.notice, _STEP_EVENTS):
+        shared = {"stream": view.name, "time": notice.time, "change": notice.kind, "row": notice.row}
+        yield {"id": f"{view.info.uid}:notice:{notice.id}", **shared, "data": notice.incident}
+        sent.notice = notice.id
 
 
 def _events(view: StreamView, sent: Sent) -> Iterable[dict[str, Any]]:

@@ -27,6 +27,7 @@ class Records:
     text: pa.Table
     label: str | None
     sent: tuple[float, float] | None
+    surprise: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -40,6 +41,7 @@ class Records:
             self.text.slice(start, stop - start) if self.text.num_columns else _NO_TEXT,
             self.label,
             self.sent,
+            None if self.surprise is None else self.surprise[start:stop],
         )
 
     def span(self) -> tuple[float, float] | None:
@@ -58,6 +60,7 @@ class PackedRecords(msgspec.Struct, array_like=True):
     text: bytes
     label: str | None
     sent: tuple[float, float] | None
+    surprise: bytes | None = None
 
 
 def records_of(table: pa.Table, roles: Roles, rows: NDArray[np.int64], sent: float | None) -> Records:
@@ -109,7 +112,9 @@ def join(parts: list[Records]) -> Records:
     sent = (first.sent[0], max(first.sent[0], last.sent[1])) if first.sent and last.sent else None
     label = next((part.label for part in reversed(parts) if part.label), None)
     rows = np.concatenate([part.rows for part in parts])
-    return Records(variables, values, rows, times, _joined_text(parts), label, sent)
+    scores = [part.surprise for part in parts if part.surprise is not None]
+    surprise = np.concatenate(scores) if len(scores) == len(parts) else None
+    return Records(variables, values, rows, times, _joined_text(parts), label, sent, surprise)
 
 
 def _joined_text(parts: list[Records]) -> pa.Table:
@@ -151,7 +156,10 @@ class Waiting:
             values = np.frombuffer(packed.values, "<f8").reshape(-1, len(rows)).copy()
             times = None if packed.times is None else np.frombuffer(packed.times, "<f8")
             text = table_from(packed.text)
-            self.add(Records(packed.variables, values, rows, times, text, packed.label, packed.sent))
+            surprise = None if packed.surprise is None else np.frombuffer(packed.surprise, "<f4")
+            self.add(
+                Records(packed.variables, values, rows, times, text, packed.label, packed.sent, surprise)
+            )
 
     def add(self, records: Records) -> None:
         if len(records):
@@ -192,4 +200,5 @@ class Waiting:
             bytes(table_bytes(records.text)),
             records.label,
             records.sent,
+            None if records.surprise is None else records.surprise.tobytes(),
         )

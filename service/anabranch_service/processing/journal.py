@@ -1,6 +1,7 @@
 """Turns what the engine finds into the writes of the next commit."""
 
 import time
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -49,18 +50,23 @@ class Journal:
         self._events: list[tuple[EventKind, Any]] = []
         self._findings: dict[int, Finding] = {}
         self._news: dict[int, None] = {}
+        self._later: dict[tuple[str, int], Callable[[], Any] | None] = {}
         self._groups: list[tuple[int, int, int, int]] = []
         self._rejected: list[str] = []
 
     def event(self, kind: EventKind, data: Any) -> None:
         self._events.append((kind, data))
 
+    def replace_later(self, table: str, key: int, make: Callable[[], Any] | None) -> None:
+        """For a row that may change many times before the commit. None removes it."""
+        self._later[table, key] = make
+
     def group(self, result: GroupResult, detail: GroupDetail) -> None:
         state = self._state
         span = (
             None if detail.start_time is None else (detail.start_time, detail.end_time or detail.start_time)
         )
-        point = point_of(result, span)
+        point = point_of(result, span, None if detail.surprise is None else float(detail.surprise.max()))
         if self.segments:
             self.segments.add(point, detail)
         roll_up(state.unfinished, point, self.writes)
@@ -76,7 +82,7 @@ class Journal:
             self._lineage(result, detail.start_time)
         most = samples.kept_rows(len(detail.variables))
         rows: set[int] = set()
-        for finding in result.findings:
+        for finding in (finding for finding in result.findings if finding.kind != "shift"):
             self.finding(finding)
             sampled = zip(finding.rows[:most], finding.groups, strict=False)
             rows.update(int(row) for row, group in sampled if group == result.group)
@@ -104,13 +110,17 @@ class Journal:
 
     def forget_findings(self) -> None:
         """Removes the findings that the engine no longer keeps, and the samples that none refers to."""
-        state, kept = self._state, [*self._engine.findings, *self._state.silences]
+        state, kept = self._state, self._engine.findings
         for key in state.announced.keys() - {finding.id for finding in kept}:
+            if key < 0:
+                continue  # a silence of format 1, which the engine never kept
             del state.announced[key]
             self._findings.pop(key, None)
             self.writes.remove("findings", key)
         most = samples.kept_rows(len(state.order))
-        samples.forget(state.sampled, {row for finding in kept for row in finding.rows[:most]}, self.writes)
+        needed = {row for finding in kept for row in finding.rows[:most]}
+        needed.update(row for followed in state.followed.values() for row in followed.rows)
+        samples.forget(state.sampled, needed, self.writes)
 
     def close(self) -> Writes:
         """Writes the segment files, and returns the rest for the commit."""
@@ -119,8 +129,13 @@ class Journal:
             self.segments.flush(writes)
         if self._groups and (window := self._engine.window):
             writes.replace(windows.TABLE, window.id, encode(window))
+        for (table, key), make in self._later.items():
+            if make:
+                writes.replace(table, key, encode(make()))
+            else:
+                writes.remove(table, key)
         for key, finding in self._findings.items():
-            queued = finding if isinstance(finding, QueuedFinding) else self._queued(finding)
+            queued = self._queued(finding)
             writes.replace("findings", key, encode(queued))
             if key in self._news:
                 self.event("finding", queued)

@@ -11,9 +11,11 @@ _NOTICE = "Compiling the kernels for this machine. This happens once, and takes 
 def load_kernels() -> None:
     """Says so if they must be compiled first."""
     with lasting_objects():
-        from anabranch.stream.engine import warm_up
+        from anabranch.incidents import detector
+        from anabranch.stream import engine
 
-        warm_up(on_compile=_announce)
+        engine.warm_up(on_compile=_announce)
+        detector.warm_up()
 
 
 def _announce() -> None:

@@ -7,13 +7,15 @@ import pyarrow as pa
 
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus import messages
-from anabranch_connectors.bus.messages import Accept, Chunk, Content, Cut, End, Message, Silence
+from anabranch_connectors.bus.messages import Accept, Chunk, Content, Cut, End, Judge, Message, Silence
 from anabranch_connectors.config.stream import StreamInfo
 from anabranch_connectors.store.model import progress_of
 from anabranch_connectors.store.redis_store import Store
 from anabranch_connectors.store.segments import SegmentWriter
 from anabranch_connectors.store.storage import Stale
+from anabranch_connectors.store.versions import FORMAT
 from anabranch_service.processing.pipeline import Malformed, Pipeline
+from anabranch_service.processing.upgrading import upgrade
 
 PROVISIONAL_AFTER = 0.25
 _MARKER_PAUSE, _MARKER_REPEAT = 0.25, 5.0
@@ -47,6 +49,7 @@ class Owner:
         self._handled = time.monotonic()
         self._marked: tuple[Content | None, float] = (None, 0.0)
         self._counts: deque[tuple[float, int]] = deque()
+        self._upgraded = False
         self._end_replay_if_due()
 
     @property
@@ -63,6 +66,9 @@ class Owner:
             return
         if self.replaying and position > self._committed.position:
             raise LostMessages(f"the bus no longer holds message {self._committed.position:,}")
+        if self.pipeline.state.format < FORMAT and not self.replaying:
+            upgrade(self.pipeline, self.storage)
+            self._upgraded = True
         groups, waiting = self._progress.groups, self.pipeline.waiting.count
         if isinstance(message, str):
             self._set_aside(position, 1, message, None)
@@ -106,7 +112,7 @@ class Owner:
         """After any error the owner is of no further use: load another."""
         self._measure_rate()
         # The first commit fixes the settings with which every replay starts.
-        checkpoint = checkpoint or not self.checkpoint_size
+        checkpoint = checkpoint or not self.checkpoint_size or self._upgraded
         writes = self.pipeline.writes(self.storage, checkpoint=checkpoint)
         writes.documents["error"] = None
         if checkpoint:
@@ -122,7 +128,7 @@ class Owner:
         self.serial += 1
         self.dirty_since = None
         if checkpoint:
-            self.checkpointed = self._progress.position
+            self.checkpointed, self._upgraded = self._progress.position, False
             self.checkpoint_size = len(writes.documents["checkpoint"] or b"")
             self.first_unsaved, self.unsaved_since, self.unsaved_bytes = None, None, 0
 
@@ -168,8 +174,10 @@ class Owner:
                 pipeline.close_group()
                 if source:  # a replay that is over has not fallen silent
                     self._progress.live = False
-            case Accept(variables):
-                pipeline.accept(variables)
+            case Accept(variables, incident) if incident:
+                pipeline.accept(incident, variables)
+            case Judge(incident, verdict):
+                pipeline.detector.judge(incident, verdict)
             case Silence(rows, seconds) if rows == pipeline.state.rows and not self._progress.silent:
                 pipeline.fall_silent(seconds)
 

@@ -11,23 +11,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anabranch import InputError, SubspaceStream
-from anabranch.stream.results import OUTLIER, GroupResult
+from anabranch import IncidentDetector, InputError, SubspaceStream
+from anabranch.incidents.results import Incident
+from anabranch.stream.results import OUTLIER, GroupResult, ProfileRow
 from anabranch.stream.scores import LabelScores
 from anabranch.stream.settings import MIN_GROUP_SIZE
 from anabranch_connectors.batches import Batch, Rejected, offset_at
 from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.store import model, windows
-from anabranch_connectors.store.model import GroupDetail, QueuedFinding, RejectedRecord
+from anabranch_connectors.store.model import GroupDetail, RejectedRecord
 from anabranch_connectors.store.storage import StreamStorage, Writes
+from anabranch_connectors.store.versions import FORMAT
 from anabranch_service.processing import state as states
 from anabranch_service.processing.grouping import Records, Waiting, in_order, records_of
+from anabranch_service.processing.incident_log import IncidentLog
 from anabranch_service.processing.journal import Journal, encode
 from anabranch_service.processing.seen import SeenPositions
 
 MAX_LABELS = 1_000
 """Further values of the label column are scored as one."""
-_KEPT_SILENCES = 20
 _REJECTED_TEXT = 500
 _PROVISIONAL_RECORDS = 2_000
 _SHOWN_RECORDS, _SHOWN_VALUES = 100, 10_000
@@ -43,15 +45,21 @@ class Pipeline:
             self.state = states.unpack(checkpoint)
             self.engine = SubspaceStream.from_bytes(self.state.engine)
         else:
-            self.state = states.State(config.group_size)
+            self.state = states.State(config.group_size, FORMAT)
             self.engine = SubspaceStream(**asdict(config.method))
-        state = self.state
+        state, self._accept_after = self.state, config.method.accept_after
+        self.detector = IncidentDetector.from_bytes(state.detector) if state.detector else self.new_detector()
         self.progress = state.progress
         self.waiting, self._baseline = Waiting(state.waiting), Waiting(state.baseline)
-        state.engine, state.waiting, state.baseline = b"", None, None
+        state.engine, state.detector, state.waiting, state.baseline = b"", b"", None, None
         self._sources = SeenPositions(state.files, state.requests)
         self.journal = Journal(state, self.engine)
+        self.incidents = IncidentLog(state, self.journal)
         self.on_group: Callable[[GroupDetail], None] | None = None
+
+    def new_detector(self) -> IncidentDetector:
+        groups = self._accept_after
+        return IncidentDetector(groups * self.state.group_size) if groups else IncidentDetector()
 
     def add(
         self, batch: Batch, source: str, sent: float | None = None, live: bool = False, baseline: bool = False
@@ -86,18 +94,15 @@ class Pipeline:
         self._note_arrival(batch, source, sent, live)
         if len(records):
             self._finish_baseline()
-        self.waiting.add(records)
-        while self.waiting.count >= state.group_size:
-            self._process(self.waiting.take(state.group_size))
+        self._read(records)
 
     def close_group(self) -> None:
         """Makes a group of the records that wait, however few."""
         if self.waiting.count:
             self._process(self.waiting.take(self.waiting.count))
 
-    def accept(self, variables: list[str]) -> None:
-        for finding in self.engine.accept([name for name in variables if name in self.state.order]):
-            self.journal.finding(finding)
+    def accept(self, incident: Incident, variables: list[str]) -> None:
+        self.incidents.note(self.detector.accept(incident, variables), None)
 
     def reject(self, item: Rejected, source: str, row: int, sent: float | None) -> None:
         text, cause = item.text[:_REJECTED_TEXT], item.cause[:_REJECTED_TEXT]
@@ -108,14 +113,9 @@ class Pipeline:
         self.progress.rejected += 1
 
     def fall_silent(self, seconds: float) -> None:
-        state, group = self.state, max(0, self.progress.groups - 1)
-        number = state.silences[-1].id - 1 if state.silences else -1
-        sentence = f"No record has come for {_duration(seconds)}."
-        finding = QueuedFinding(number, "silent", "silent", 0.9, group, group, 1, [], [], [], sentence)
-        finding.active, finding.start_time = True, self.progress.last_record_at
-        state.silences = [*state.silences[1 - _KEPT_SILENCES :], finding]
         self.progress.silent = True
-        self.journal.finding(finding)
+        last = self.progress.last_record_at
+        self.incidents.note(self.detector.fall_silent(seconds, last and last + seconds), None)
 
     def label_waiting(self) -> None:
         """Labels the records that wait against the model as it is. The model learns nothing from this."""
@@ -143,14 +143,38 @@ class Pipeline:
         engine_left_out = {str(name): reason for name, reason in self.engine.left_out.items()}
         progress.left_out = {**state.left_out, **engine_left_out}
         progress.notices = list(self.engine.notices)
-        progress.waiting = self.waiting.count
+        progress.waiting, progress.learning = self.waiting.count, bool(self.detector.learning)
         progress.scores = state.scores.summary() if state.scores else None
         writes.documents["progress"] = encode(progress)
         if checkpoint:
-            engine, waiting, baseline = self.engine.to_bytes(), self.waiting.pack(), self._baseline.pack()
-            full = msgspec.structs.replace(state, engine=engine, waiting=waiting, baseline=baseline)
+            full = msgspec.structs.replace(
+                state,
+                engine=self.engine.to_bytes(),
+                detector=self.detector.to_bytes(),
+                waiting=self.waiting.pack(),
+                baseline=self._baseline.pack(),
+            )
             writes.documents["checkpoint"] = states.pack(full)
         return writes
+
+    def _read(self, records: Records) -> None:
+        """The detector stops at each group's end, so the group's findings reach it at the same record."""
+        start, sent = 0, records.sent[1] if records.sent else None
+        while start < len(records):
+            part = records.part(start, start + self.state.group_size - self.waiting.count)
+            start += len(part)
+            if part.variables:
+                detection = self.detector.update(
+                    part.values.T, part.times, variables=part.variables, rows=part.rows
+                )
+                part.surprise = detection.surprise
+                self.incidents.note(detection, sent)
+            else:
+                part.surprise = np.zeros(len(part), np.float32)
+            self.progress.surprise = float(part.surprise[-1])
+            self.waiting.add(part)
+            if self.waiting.count == self.state.group_size:
+                self.close_group()
 
     def _records(
         self, batch: Batch, places: np.ndarray, sent: float | None, kept: np.ndarray | None = None
@@ -174,18 +198,17 @@ class Pipeline:
         if sent is None:
             return
         pause = sent - (progress.last_record_at or sent)
-        if progress.silent:
-            finding = state.silences[-1]
-            finding.active, finding.end_time, finding.score = False, sent, 0.5
-            finding.sentence = f"No record came for {_duration(pause)}. The feed has resumed."
-            progress.silent = False
-            self.journal.finding(finding)
-        else:
+        if not progress.silent:
             state.pause = max(pause, 0.99 * state.pause)
+        elif batch.table.num_rows:
+            progress.silent = False
+            self.incidents.note(self.detector.fall_silent(pause, sent), None)
         state.first_record_at = state.first_record_at or sent
         progress.last_record_at = sent
 
     def _learn(self, records: Records) -> None:
+        if records.variables:
+            self.detector.learn_baseline(records.values.T, records.times, variables=records.variables)
         self._baseline.add(records)
         self.progress.baseline_records += len(records)
         while self._baseline.count >= self.state.group_size:
@@ -222,11 +245,19 @@ class Pipeline:
             self._reject_all(group, state.last_source, str(error))
             return
         state.order = group.variables
+        # The usual range that is stored, and drawn, is the detector's.
+        result.profile = result.profile.copy()
+        result.profile[ProfileRow.USUAL_LOW :] = self.detector.usual_range(group.variables)
+        self.incidents.note(
+            self.detector.note_group(result, self.engine, group.rows, group.times),
+            group.sent[1] if group.sent else None,
+        )
         self._count(group, result, span)
         detail = _detail(
             result.group, result.window, group, result.profile, [result.full, *result.subspaces], span
         )
         self.journal.group(result, detail)
+        self.incidents.settle(detail)
         if self.on_group:
             self.on_group(detail)
 
@@ -236,7 +267,7 @@ class Pipeline:
         progress.groups = result.group + 1
         progress.outliers += int(result.full.outliers)
         progress.gaps += int(result.gaps)
-        progress.window, progress.learning = result.window, bool(result.learning)
+        progress.window = result.window
         progress.variables, progress.text_columns = list(group.variables), group.text.column_names
         if span:
             progress.end_time = span[1]
@@ -274,24 +305,17 @@ def _detail(
     span: tuple[float, float] | None = None,
 ) -> GroupDetail:
     start, end = span or records.span() or (None, None)
-    variables = list(records.variables)
     return GroupDetail(
-        index,
-        window,
-        start,
-        end,
-        variables,
-        records.values.T,
-        records.rows,
-        records.times,
-        records.text,
-        profile,
-        spaces,
+        index=index,
+        window=window,
+        start_time=start,
+        end_time=end,
+        variables=list(records.variables),
+        values=records.values.T,
+        rows=records.rows,
+        times=records.times,
+        text=records.text,
+        profile=profile,
+        spaces=spaces,
+        surprise=records.surprise,
     )
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.0f} s"
