@@ -68,6 +68,8 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
     for variable in values.values():
         if not (empty := empty & np.isnan(variable)).any():
             break
+    if time is not None and (columns.options.every or any(c.stated == "identifier" for c in known.values())):
+        empty &= np.isnan(seconds)  # in a log, an event needs no number
     for row in np.flatnonzero(empty).tolist():
         causes.setdefault(row, blemishes.get(row, "it holds no number."))
 

@@ -26,6 +26,10 @@ CALM_VALUES, TURNED_AFTER = 20, 100
 STRAY_SHARE, STRAY_SPELLINGS = 0.05, 2
 INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 MOST_NAMED = 8
+_IDENTIFIER = re.compile(
+    r"(.*[^a-z])?((u|uu|gu)?id|(s|d|src|dst|source|dest|local|remote)?port|seq|seqno|sequence|serial)"
+    r"([ _.-]?(no|nr|num|number))?"
+)
 
 
 @dataclass(slots=True)
@@ -141,9 +145,22 @@ class Columns:
             raise InputError(f"it brings the stream to over {MAX_COLUMNS:,} columns, which is the limit.")
         self.known.update((name, Column()) for name in new)
         for option, wanted in self._asked():
-            if (name := self._find(wanted)) in new:
-                role, reason = FIXED_ROLES[option]
-                self.known[name] = Column(role, reason)
+            if (name := self._find(wanted)) not in new:
+                continue
+            if stated := self._stated_by(option, wanted):
+                self._state(self.known[name], stated)
+            elif option in FIXED_ROLES:
+                self.known[name] = Column(*FIXED_ROLES[option])
+
+    def _stated_by(self, option: str, wanted: str) -> StatedRole | None:
+        if option == "long":
+            return "value" if wanted == self.options.long_columns[-1] else "name"
+        return "key" if option == "by" else None
+
+    def _state(self, column: Column, stated: StatedRole) -> None:
+        if column.role == "empty" and stated in FIXED_ROLES:
+            column.role, column.reason, column.seen = *FIXED_ROLES[stated], SETTLED_AFTER
+        column.stated = stated
 
     def take_stated(self, roles: dict[str, StatedRole]) -> None:
         """A format's word holds for a column whose role neither the options nor its values have given yet."""
@@ -151,9 +168,11 @@ class Columns:
             column = self.known.get(name)
             if column is None or (stated in ("time", "label") and getattr(self.options, stated)):
                 continue
-            if column.role == "empty" and stated in FIXED_ROLES:
-                column.role, column.reason, column.seen = *FIXED_ROLES[stated], SETTLED_AFTER
-            column.stated = stated
+            overruled = (
+                self.options.by if stated == "key" else stated in ("name", "value") and self.options.long
+            )
+            if column.stated is None and column.role != "left_out":
+                self._state(column, "text" if overruled else stated)
 
     def require_asked(self) -> None:
         """Refuses an option that names no column, since a misspelt label would be learnt from."""
@@ -170,6 +189,10 @@ class Columns:
             *(("ignore", name) for name in options.ignore),
             ("time", options.time),
             ("label", options.label),
+            *(("only", name) for name in options.only),
+            *(("where", name) for name in options.conditions),
+            *(("by", name) for name in options.by),
+            *(("long", name) for name in options.long_columns),
         ]
         return [(option, name) for option, name in asked if name is not None]
 
@@ -215,6 +238,10 @@ class Columns:
             column.role, column.reason = "left_out", "the file's row index"
         elif not is_numeric(cells) and cells.type != pa.string():
             column.role, column.reason = "left_out", f"holds {cells.type} values, not numbers or text"
+        elif column.role == "empty" and not column.stated and self._is_identifier(name, cells):
+            self._state(column, "identifier")
+        elif column.role == "empty" and not self._is_wanted(name, column, cells):
+            column.role, column.reason = "left_out", "not among those that --only names"
         else:
             turns = list(self._count_values(column, cells))
             if column.has_enough_numbers:
@@ -223,6 +250,21 @@ class Columns:
                 column.role, column.reason = "text", _text_reason(column)
             return turns
         return []
+
+    def _is_wanted(self, name: str, column: Column, cells: pa.Array) -> bool:
+        """Text is left out later, by the stream's owner, since it may turn out to name a fleet's keys."""
+        if not self.options.only or column.stated == "value":
+            return True
+        is_text = numbers.kinds([_first(cells)], self.options.missing)[0] is False
+        return is_text or any(self._find(wanted) == name for _, wanted in self._asked())
+
+    def _is_identifier(self, name: str, cells: pa.Array) -> bool:
+        """By its name, if its first value is whole. `--only` keeps it a variable."""
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        if not _IDENTIFIER.fullmatch(words) or any(self._find(only) == name for only in self.options.only):
+            return False
+        is_current = name[-1] in "dD" and self._find(name[:-1] + "q") is not None  # a motor's id and iq
+        return not is_current and bool(re.fullmatch(r"\d+|0x[\da-f]+", _first(cells).strip().lower()))
 
     def _count_values(self, column: Column, cells: pa.Array) -> Iterator[int]:
         if column.numbers == column.seen:
@@ -320,6 +362,10 @@ FIXED_ROLES: dict[str, tuple[Role, str]] = {
 def is_numeric(cells: pa.Array) -> bool:
     tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
     return cells.type == numbers.FLOAT or any(test(cells.type) for test in tests)
+
+
+def _first(cells: pa.Array) -> str:
+    return str(numbers.strings(cells.drop_null()[:1])[0].as_py())
 
 
 def _text_reason(column: Column) -> str:
