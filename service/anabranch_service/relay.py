@@ -1,4 +1,4 @@
-"""The relay's process: a thread for each source and each webhook, one for outputs and one for alerts."""
+"""The relay's process: a thread for each source and each target, one for outputs and one for alerts."""
 
 import signal
 import threading
@@ -19,6 +19,7 @@ from anabranch_connectors.store.keys import CHANGES
 from anabranch_connectors.store.model import NotFound
 from anabranch_service.alerts.outbox import Outbox
 from anabranch_service.alerts.raising import Alerts
+from anabranch_service.alerts.targets import targets_of
 from anabranch_service.hosting.heartbeats import Heartbeat
 from anabranch_service.hosting.membership import Membership, worker_name
 from anabranch_service.hosting.runtime import Runtime
@@ -49,7 +50,7 @@ class Relay:
         self._runtime, self._store, self._settings = runtime, runtime.store, runtime.settings
         self._membership = Membership(runtime.redis, "relays", worker_name())
         self._heartbeat = Heartbeat(runtime.store, "relay")
-        self._outbox = Outbox(runtime.redis, self._settings.webhook, self._settings.webhook_secret or "")
+        self._outbox = Outbox(runtime.redis, targets_of(self._settings))
         self._tasks: dict[str, Worker] = {}
         self._streams: dict[str, StreamInfo] = {}
         self._problems: dict[str, tuple[str, float]] = {}  # Each one's cause, and when it counts as over.
@@ -84,12 +85,11 @@ class Relay:
                 plan[f"the source of {info.name!r}"] = info, partial(read_source, self._runtime, info)
             if info.config.outputs:
                 plan["the outputs"] = None, self._write_outputs
-        for url in self._outbox.urls:
+        for target in self._outbox.targets:
             plan["the alerts"] = None, self._raise_alerts
-            if self._membership.owns(url):
-                name = self._outbox.name_of(url)
-                report = partial(self._report, name, lasting=float("inf"))
-                plan[name] = None, partial(self._outbox.deliver, url, report=report)
+            if self._membership.owns(target.url):
+                report = partial(self._report, target.name, lasting=float("inf"))
+                plan[target.name] = None, partial(self._outbox.deliver, target, report=report)
         return plan
 
     def _run_only(self, plan: dict[str, tuple[object, Work]]) -> None:
@@ -136,9 +136,7 @@ class Relay:
             self._follow("outputs", outputs.visit, stopping)
 
     def _raise_alerts(self, stopping: threading.Event) -> None:
-        settings = self._settings
-        alerts = Alerts(self._outbox, settings.public_url or f"http://127.0.0.1:{settings.port}")
-        self._follow("alerts", alerts.visit, stopping)
+        self._follow("alerts", Alerts(self._outbox, self._settings.link_base).visit, stopping)
 
     def _follow(self, what: str, visit: Visit, stopping: threading.Event) -> None:
         """Visits each stream after its commits, and all now and then, as Redis's notices can be lost."""

@@ -3,8 +3,7 @@
 import json
 import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from email.utils import formatdate
 
 import httpx
 import pytest
@@ -13,43 +12,29 @@ from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
 from anabranch_connectors.config.alerts import AlertSettings
 from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.notifying.webhooks import signature
 from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.store.bookmarks import Bookmarks
 from anabranch_connectors.store.incidents import Mute
-from anabranch_connectors.webhooks import signature
 from anabranch_service.alerts import outbox as delivery
 from anabranch_service.alerts.outbox import Outbox, alert_counts
 from anabranch_service.alerts.raising import Alerts
+from anabranch_service.alerts.targets import targets_of
+from anabranch_service.hosting.settings import Settings
 from anabranch_service.processing import journal
 from anabranch_service.processing.redis_loop import RedisLoop
 from testbed.faults import as_csv
 from testbed.offline import SIZE, batch, machine, plant
+from testbed.receiver import receiver
 from testbed.service import Service
 from testbed.waiting import wait_for
 
-SECRET = "a-signing-secret"
+SECRET = "whsec_YS1zaWduaW5nLXNlY3JldA=="
 CALM = plant(19)
 
 
-@contextmanager
-def receiver(answer=lambda: 204):
-    """Yields its URL, and the list of the (status, headers, body) of each call."""
-    calls = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            status = answer()
-            calls.append((status, self.headers, self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hooks/secret-path", calls
-        server.shutdown()
+def outbox_of(store, *webhooks):
+    return Outbox(store.redis, targets_of(Settings(webhook=list(webhooks), webhook_secret=SECRET)))
 
 
 class Watched:
@@ -70,7 +55,7 @@ class Watched:
         return self
 
     def alerts(self):
-        relay = Alerts(Outbox(self.store.redis, [self.URL], SECRET), "https://plant.example/")
+        relay = Alerts(outbox_of(self.store, self.URL), "https://plant.example/")
         while relay.visit(self.view, Bookmarks(self.store, self.info)):
             pass
         queued = self.store.redis.lpop(delivery._key(self.URL), 10_000) or []
@@ -157,9 +142,11 @@ def test_a_webhook_is_retried_in_order_and_an_alert_that_it_refuses_holds_up_no_
     monkeypatch.setattr(delivery, "_FIRST_PAUSE", 0.001)
     statuses = [500, 503, 200, *[400] * delivery.MOST_REFUSALS, 200]
     with receiver(iter(statuses).__next__) as (url, calls):
-        outbox, stopping = Outbox(store.redis, [url], SECRET), threading.Event()
-        with outbox.adding([(name, b"{}") for name in "abc"]):
-            threading.Thread(target=outbox.deliver, args=(url, stopping, lambda _: None), daemon=True).start()
+        outbox, stopping = outbox_of(store, url), threading.Event()
+        with outbox.adding("plant", [(name, b"{}") for name in "abc"]):
+            threading.Thread(
+                target=outbox.deliver, args=(*outbox.targets, stopping, lambda _: None), daemon=True
+            ).start()
         wait_for(lambda: alert_counts(store.redis)["delivered"] == 2, "the deliveries")
         stopping.set()
     assert (
@@ -167,6 +154,34 @@ def test_a_webhook_is_retried_in_order_and_an_alert_that_it_refuses_holds_up_no_
         == "aaa" + "b" * delivery.MOST_REFUSALS + "c"
     )
     assert alert_counts(store.redis)["abandoned"] == 1
+
+
+def test_each_target_gets_the_streams_that_it_names(store):
+    urls = [f"http://127.0.0.1/{name}?a=b" for name in ("plants", "boiler", "all")]
+    outbox = outbox_of(store, f"plant-*={urls[0]}", f"boiler,x={urls[1]}", urls[2], f"pump={urls[0]}")
+    for stream in ("plant-1", "boiler", "pump", "other"):
+        with outbox.adding(stream, [(stream, b"{}")]):
+            pass
+    queued = [
+        [json.loads(one)["id"] for one in store.redis.lrange(delivery._key(url), 0, -1)] for url in urls
+    ]
+    assert queued == [["plant-1", "pump"], ["boiler"], ["plant-1", "boiler", "pump", "other"]]
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_webhook_is_not_called_again_before_its_retry_after(store, as_date):
+    class Stopping(threading.Event):
+        def wait(self, seconds):
+            self.asked = seconds
+            self.set()
+
+    header = formatdate(time.time() + 900, usegmt=True) if as_date else "900"
+    with receiver(lambda: 429, {"Retry-After": header}) as (url, _):
+        outbox, stopping = outbox_of(store, url), Stopping()
+        with outbox.adding("plant", [("a", b"{}")]):
+            pass
+        outbox.deliver(*outbox.targets, stopping, lambda _: None)
+    assert 800 < stopping.asked <= 900
 
 
 def test_a_silent_feed_reaches_a_webhook_that_was_down_and_health_says_so_meanwhile(tmp_path):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from typing import Literal
 from urllib.parse import quote
 
 import msgspec
@@ -12,27 +11,12 @@ from anabranch_connectors.queries.incidents import mutes_in_force
 from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store.bookmarks import Bookmarks
 from anabranch_connectors.store.incidents import SILENCE, StoredIncident, StoredNotice, subject_of
+from anabranch_service.alerts.message import Alert, AlertType
 from anabranch_service.alerts.outbox import Outbox
-
-AlertType = Literal["incident", "worse", "cleared", "silent", "resumed"]
 
 OLD_NEWS_SECONDS = 3_600
 """When a stream is first watched, what closed before this is history."""
 _STEP = 1_000
-
-
-class Alert(msgspec.Struct, kw_only=True):
-    """A webhook's body. `held_back` counts the incidents that ended untold since the last one."""
-
-    id: str
-    type: AlertType
-    stream: str
-    time: float
-    sentence: str
-    link: str
-    group: int
-    held_back: int = 0
-    incident: StoredIncident
 
 
 class Told(msgspec.Struct):
@@ -64,7 +48,9 @@ class Alerts:
         notices = view.notices(told.notice, _STEP)
         alerts = list(_Visit(view, told, self._base_url).alerts(notices))
         if msgspec.json.encode(told) != before:
-            with self._outbox.adding([(alert.id, msgspec.json.encode(alert)) for alert in alerts]) as step:
+            with self._outbox.adding(
+                view.name, [(alert.id, msgspec.json.encode(alert)) for alert in alerts]
+            ) as step:
                 bookmarks.put("alerts", told, step)
         return len(notices) == _STEP
 

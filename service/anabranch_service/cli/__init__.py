@@ -24,6 +24,10 @@ COMMANDS = {
         "List a stream's findings, the most important first.",
     ),
     "windows": ("anabranch_service.cli.queries:windows", "List a stream's windows, and what changed."),
+    "test-alert": (
+        "anabranch_service.cli.trial_alert:send_test_alert",
+        "Send a made-up alert to every target.",
+    ),
     "jobs": (
         "anabranch_service.jobs.commands.managing:app",
         "List, cancel, fetch or delete the jobs of a running service.",

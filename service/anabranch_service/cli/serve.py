@@ -36,7 +36,7 @@ def _option(name: str) -> Any:
     return Annotated[kind | None, option]
 
 
-def _with_options(names: Iterable[str]) -> Callable[[Any], Any]:
+def with_options(names: Iterable[str]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         command.__annotations__ = kinds = {name: _option(name) for name in names}
         command.__signature__ = Signature(
@@ -47,14 +47,14 @@ def _with_options(names: Iterable[str]) -> Callable[[Any], Any]:
     return decorate
 
 
-@_with_options(_FLAGS)
+@with_options(_FLAGS)
 def serve(**given: Any) -> None:
     """Start the API and the dashboard on one port, with the workers behind them. Ctrl-C stops it all."""
-    settings = load_settings(**given)
+    settings = _checked(load_settings(**given))
     _start(settings, [] if settings.no_workers else WORKERS)
 
 
-@_with_options(name for name, flag in _FLAGS.items() if not flag.web)
+@with_options(name for name, flag in _FLAGS.items() if not flag.web)
 def worker(**given: Any) -> None:
     """Process streams and run jobs for `serve --no-workers`. Start one for each core that it may use."""
     from anabranch_service.hosting.supervisor import supervise
@@ -63,7 +63,16 @@ def worker(**given: Any) -> None:
     settings = load_settings(**given, host="127.0.0.1")
     if settings.redis is None:
         raise InputError("A worker needs --redis URL: the Redis that `anabranch serve` was given.")
-    supervise(settings, WORKERS)
+    supervise(_checked(settings), WORKERS)
+
+
+def _checked(settings: Settings) -> Settings:
+    """Here and not in `Settings`, so that only the relay, of all the children, loads Apprise."""
+    if settings.notify:
+        from anabranch_service.alerts.targets import targets_of
+
+        targets_of(settings)
+    return settings
 
 
 Port, Host = _option("port"), _option("host")

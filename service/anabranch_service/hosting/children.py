@@ -53,7 +53,7 @@ WORKERS = [
     Child(
         "relay",
         "anabranch_service.relay:main",
-        lambda settings: bool(settings.kafka or settings.topics_kafka or settings.webhook),
+        lambda settings: bool(settings.kafka or settings.topics_kafka or settings.webhook or settings.notify),
         restless=True,
     ),
 ]

@@ -89,4 +89,6 @@ def configure_logs(
     logging.captureWarnings(True)
     for name in TALKATIVE:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
+    for name in ("apprise", "urllib3"):  # They quote parts of URLs that are keys.
+        logging.getLogger(name).propagate = False
     logging.getLogger("mode.timers").setLevel(logging.ERROR)  # It warns whenever a timer is late.

@@ -84,23 +84,30 @@ def _origin(value: str) -> str:
     return value.rstrip("/")
 
 
-def _secret(value: str) -> str:
-    from anabranch_connectors.webhooks import signing_key
+def routed(target: str) -> tuple[list[str], str]:
+    """The patterns and the URL of `plant-*,boiler=URL`. A bare URL takes every stream."""
+    found = re.fullmatch(r"([\w.*?,-]+)=(.*)", target)
+    return (found[1].split(","), found[2]) if found else (["*"], target)
 
-    try:
-        signing_key(value)
-    except ValueError:
-        raise ValueError("what follows whsec_ must be base64") from None
+
+def _webhook(value: str) -> str:
+    _web_url(routed(value)[1])
+    return value
+
+
+def _secret(value: str) -> str:
+    from anabranch_connectors.notifying.webhooks import signing_key
+
+    signing_key(value)
     return value
 
 
 Token = Annotated[str, AfterValidator(_token)]
 RedisUrl = Annotated[str, AfterValidator(_redis_url)]
 Secret = Annotated[str, AfterValidator(_secret)]
-WebUrl = Annotated[str, AfterValidator(_web_url)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]
 Origins = Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, BeforeValidator(_words)]
-WebUrls = Annotated[list[WebUrl], NoDecode, BeforeValidator(_words)]
+Webhooks = Annotated[list[Annotated[str, AfterValidator(_webhook)]], NoDecode, BeforeValidator(_words)]
 Folders = Annotated[list[DirectoryPath], NoDecode, BeforeValidator(_paths)]
-HostNames = Annotated[list[str], NoDecode, BeforeValidator(_words)]
+Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
 ClientOptions = Annotated[dict[str, str], NoDecode, BeforeValidator(client_options)]

@@ -15,14 +15,15 @@ from anabranch import InputError
 from anabranch_service.hosting.setting_types import (
     ClientOptions,
     Folders,
-    HostNames,
     Origins,
     PublicUrl,
     RedisUrl,
     Secret,
     Token,
-    WebUrls,
+    Webhooks,
+    Words,
     is_loopback,
+    routed,
 )
 
 
@@ -78,7 +79,7 @@ class Settings(BaseSettings):
     read_token: Annotated[Token | None, _access("TEXT", "A second token, which can change nothing.")] = Field(
         None, repr=False
     )
-    allowed_host: Annotated[HostNames, _access("NAME", "A name to answer to.", repeats=True)] = []
+    allowed_host: Annotated[Words, _access("NAME", "A name to answer to.", repeats=True)] = []
     public_url: Annotated[
         PublicUrl | None, _access("URL", "Where people reach the service. It may have a path.", web=False)
     ] = None
@@ -129,7 +130,12 @@ class Settings(BaseSettings):
         ClientOptions, _kafka("KEY=VALUE", "For --topics-kafka.", repeats=True)
     ] = Field({}, repr=False)
 
-    webhook: Annotated[WebUrls, _alerts("URL", "Receives the alerts.", repeats=True)] = Field([], repr=False)
+    webhook: Annotated[
+        Webhooks, _alerts("[STREAMS=]URL", "Gets each alert as signed JSON.", repeats=True)
+    ] = Field([], repr=False)
+    notify: Annotated[
+        Words, _alerts("[STREAMS=]URL", "An Apprise URL, for chat, paging or mail.", repeats=True)
+    ] = Field([], repr=False)
     webhook_secret: Annotated[
         Secret | None, _alerts("TEXT", "Signs them. Best given as ANABRANCH_WEBHOOK_SECRET.")
     ] = Field(None, repr=False)
@@ -154,13 +160,18 @@ class Settings(BaseSettings):
             raise ValueError("--kafka needs --redis URL too, where all of its workers keep their results")
         return self
 
+    @property
+    def link_base(self) -> str:
+        return (self.public_url or f"http://127.0.0.1:{self.port}").rstrip("/")
+
     def secrets(self) -> list[str]:
         """What must never reach a log."""
+        targets = [routed(target)[1] for target in (*self.webhook, *self.notify)]
         options = [*self.kafka_option.items(), *self.topics_kafka_option.items()]
         hidden = [value for key, value in options if key.endswith(("password", "secret", "key.pem"))]
         url = urlsplit(self.redis or "")
         hidden += [url.password or "", unquote(url.password or ""), *parse_qs(url.query).get("password", ())]
-        return list(filter(None, [self.token, self.read_token, self.webhook_secret, *self.webhook, *hidden]))
+        return list(filter(None, [self.token, self.read_token, self.webhook_secret, *targets, *hidden]))
 
 
 def load_settings(**given: Any) -> Settings:

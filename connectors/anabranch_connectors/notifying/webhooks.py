@@ -3,26 +3,27 @@
 import base64
 import hmac
 import time
-from typing import NamedTuple
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
+
+from anabranch_connectors.notifying.failure import Failure
 
 SECRET_PREFIX = "whsec_"
 TIMEOUT_SECONDS = 10
 
 
-class Failure(NamedTuple):
-    """`refused` means that the receiver calls the request itself bad. `cause` never holds the URL."""
-
-    cause: str
-    refused: bool = False
-
-
 def signing_key(secret: str) -> bytes:
-    """The standard's secrets are a prefix and base64. Any other text is its own key."""
-    if secret.startswith(SECRET_PREFIX):
-        return base64.b64decode(secret.removeprefix(SECRET_PREFIX), validate=True)
-    return secret.encode()
+    """Raises ValueError unless the secret has the standard's form, since its libraries read no other."""
+    with suppress(ValueError):
+        if secret.startswith(SECRET_PREFIX) and (
+            key := base64.b64decode(secret.removeprefix(SECRET_PREFIX), validate=True)
+        ):
+            return key
+    raise ValueError(
+        f"a secret is {SECRET_PREFIX} and then a key in base64: whsec_$(openssl rand -base64 24)"
+    )
 
 
 def signature(secret: str, message_id: str, timestamp: int, body: bytes) -> str:
@@ -42,11 +43,18 @@ def call_webhook(client: httpx.Client, url: str, secret: str, message_id: str, b
     try:
         # Streamed, so that the answer's body is never read, however long it is.
         with client.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_SECONDS) as response:
-            status = response.status_code
+            if response.is_success:
+                return None
     except httpx.HTTPError as error:
         return Failure(type(error).__name__)
-    return (
-        None
-        if response.is_success
-        else Failure(f"status {status}", status < 500 and status not in (408, 429))
-    )
+    return Failure.of_status(response.status_code, _seconds_until(response.headers.get("retry-after", "")))
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0
