@@ -5,7 +5,8 @@ import pytest
 import xarray as xr
 
 from anabranch import bootstrap
-from anabranch.bootstrap.examples import piv
+from anabranch.bootstrap.examples import forecast, piv
+from anabranch_dashboard import notebook
 from anabranch_service.jobs.commands.local import run_here
 from testbed.browser import chromium, click_at, point_at, visit, wait_until_drawn
 from testbed.jobs import ENDLESS, finished_job, job_when, submit
@@ -75,7 +76,7 @@ def test_the_form_refuses_a_mistake_then_uploads_a_file_and_shows_its_result(bro
 
         form.locator("[data-option=count]").fill("6")
         form.get_by_role("button", name="Run the bootstrap analysis").click()
-        page.get_by_text("6 realizations differ").wait_for(timeout=240_000)
+        page.locator(".heading").get_by_text("6 realizations differ").wait_for(timeout=240_000)
         wait_until_drawn(page)
         assert page.locator("h1").inner_text() == f"Bootstrap analysis of {HOSTILE}"
         assert page.get_by_role("cell", name="level=500").count() == 1
@@ -140,3 +141,53 @@ def test_the_report_shows_a_clicked_realization_offline_and_no_line_crosses_a_ma
     with visit(browser, tmp_path / "report.html") as page:
         click_a_realization(page, bootstrap.analyze(piv(), count=8, block=9))
         assert min(np.hypot(*line).min() for line in lines(page, "realization")) > 5.5
+
+
+def test_the_form_is_kept_and_a_finished_job_is_edited_and_run_again(browser, service, tmp_path):
+    with visit(browser, f"{service.url}/jobs", allowed=["422"]) as page:
+        form = page.locator("form[data-analysis=bootstrap]")
+        run = form.get_by_role("button", name="Run the bootstrap analysis")
+        form.get_by_role("radio", name="Upload").check()
+        upload = form.get_by_label("Files", exact=True)
+        upload.set_input_files(vortex_file(tmp_path / "wind.nc", level=[850, 500]))
+        form.get_by_text("Options").first.click()
+        form.locator("[data-option=count]").fill("3")
+        form.locator("[data-option=realizations]").select_option("no")
+        form.locator("[data-option=fit]").select_option("yes")
+        page.reload()  # as after a restart of the service
+        run.click()
+        form.get_by_text("The “Fit” box matches the spread of a reference ensemble.").wait_for()
+        form.locator("[data-option=fit]").select_option("")
+        run.click()
+        page.locator(".heading").get_by_text("3 realizations differ").wait_for(timeout=240_000)
+        assert "level=VALUE in the “Select” box" in page.locator(".notice.info").inner_text()
+        assert page.get_by_role("button", name="Run the ensemble analysis").count() == 0
+        first = page.url
+
+        page.go_back()
+        assert form.locator("[data-option=count]").input_value() == "3"
+        assert upload.evaluate("(input) => input.files[0].name") == "wind.nc"
+
+        page.goto(first)
+        page.get_by_role("link", name="Edit and run again").click()
+        assert form.locator("[data-option=count]").input_value() == "3"
+        form.locator("[data-option=realizations]").select_option("yes")
+        run.click()
+        page.get_by_role("button", name="Run the ensemble analysis").wait_for(timeout=240_000)
+        assert page.locator("h1").inner_text() == "Bootstrap analysis of wind.nc"
+
+
+def test_a_notebook_shows_errors_and_vortices_over_coastlines(browser, tmp_path):
+    report = notebook.run("bootstrap", forecast(), count=2, index=["time=0"], circulation="-50,-20,40,60")
+    (tmp_path / "cell.html").write_text(report._repr_html_(), "utf-8")
+    page = browser.new_page()
+    page.goto((tmp_path / "cell.html").as_uri())
+    frame = page.frames[1]
+    wait_until_drawn(frame)
+    np.testing.assert_array_equal(image(frame, "curl_error"), report.result.curl_error)
+    assert frame.evaluate(f"{MODEL}('vortices').data.x") == [v["x"] for v in report.summary["vortices"]]
+    assert frame.get_by_role("cell", name="Your box").count() == 1
+    coast = f"{MODEL}('curl').renderers.find((line) => line.name == 'coastlines').data_source.data"
+    x, y = np.array(frame.evaluate(f"[Array.from({coast}.x), Array.from({coast}.y)]"))
+    assert np.nanmin(np.hypot(x + 9, y - 37.02)) < 0.3  # Cape St Vincent
+    page.close()

@@ -1,5 +1,6 @@
 """What a user asks for, and the checked task that it becomes."""
 
+import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 MAX_FILES = 1_000
 JOB_ID = r"^[0-9a-f]{12}$"
 RESULT, SUMMARY, REPORT = "result.nc", "summary.json", "report.html"
+RESULT_OF = "the result of job "
 
 Text = Annotated[str, Field(max_length=4_096, pattern=r"^[^\x00]*$")]
 Pairs = Annotated[list[Text], Field(max_length=32)]
@@ -61,7 +63,7 @@ class Choice(BaseModel):
 
 
 class JobRequest(Choice):
-    """An analysis and one input: an example, files (uploaded or named) or another job's result."""
+    """An analysis and one input: an example, files (uploaded or named), or another job's result or input."""
 
     analysis: Text
     example: Text | None = Field(default=None, description="The name of a built-in input.")
@@ -70,6 +72,12 @@ class JobRequest(Choice):
     )
     job: str | None = Field(
         default=None, pattern=JOB_ID, description="A finished job whose result is the input."
+    )
+    input_of: str | None = Field(
+        default=None, pattern=JOB_ID, description="A job whose input is taken again, with no new upload."
+    )
+    reference_of: str | None = Field(
+        default=None, pattern=JOB_ID, description="A job whose second input is taken again."
     )
     reference: list[Text] = Field(
         default=[], max_length=MAX_FILES, description="The files of a second input."
@@ -102,6 +110,14 @@ class Task(Choice):
     files: list[InputFile] = []
     reference: list[InputFile] = []
     options: dict[str, Any]
+
+    @property
+    def stem(self) -> str:
+        """The input in a word that is safe in a file's name."""
+        name = self.example or PurePath(self.files[0].path).name
+        if self.source.startswith(RESULT_OF):
+            name = f"job-{self.source.removeprefix(RESULT_OF)}"
+        return re.sub(r"[^\w.+-]+", "_", PurePath(name.removesuffix(".gz")).stem)[:60].strip("._-") or "input"
 
     def typed_options(self) -> Options:
         return checked(load_analysis(self.analysis).options, self.options)

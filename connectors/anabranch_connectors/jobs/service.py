@@ -14,9 +14,9 @@ from anabranch.analysis import Estimate
 from anabranch.errors import InputError
 from anabranch_connectors.bus.contract import MAX_MESSAGE_BYTES
 from anabranch_connectors.bus.sender import BusFull
-from anabranch_connectors.jobs.folders import AllowedFolders, JobFolders, flush, stamped
+from anabranch_connectors.jobs.folders import AllowedFolders, JobFolders, flush, stamped, unchanged
 from anabranch_connectors.jobs.limits import Limits, check_fit
-from anabranch_connectors.jobs.request import RESULT, InputFile, JobRequest, Task, drafted
+from anabranch_connectors.jobs.request import RESULT, RESULT_OF, InputFile, JobRequest, Task, drafted
 from anabranch_connectors.jobs.store import Job, JobStore, Order
 from anabranch_connectors.store.model import NotFound
 from anabranch_connectors.store.redis_store import Conflict
@@ -105,14 +105,24 @@ class JobService:
     ) -> Order:
         folder = self.folders.of(job_id)
         inputs = self._gather(request.files, files, folder / "input")
+        second = self._gather(request.reference, reference, folder / "reference")
         source = None
-        if request.job is not None:
-            if inputs or request.example:
-                raise InputError("There are both a job and another input. Give one or the other.")
-            inputs, source = [self._borrow(request.job, folder)], f"the result of job {request.job}"
-        draft = drafted(
-            request, inputs, self._gather(request.reference, reference, folder / "reference"), source
-        )
+        others = [other for other in (request.job, request.input_of) if other]
+        if others and (inputs or request.example or len(others) > 1):
+            raise InputError("There are both a job and another input. Give one or the other.")
+        if request.job:
+            result = self.results(self.get(request.job)) / RESULT
+            _link(result, folder / RESULT)
+            inputs, source = [stamped(folder / RESULT, folder)], RESULT_OF + request.job
+        if request.input_of:
+            earlier = self.get(request.input_of).order.task
+            inputs, source = self._again(request.input_of, earlier.files, folder), earlier.source
+            request = request.model_copy(update={"example": earlier.example})
+        if request.reference_of and not second:
+            second = self._again(
+                request.reference_of, self.get(request.reference_of).order.task.reference, folder
+            )
+        draft = drafted(request, inputs, second, source)
         task, estimate = self.inspect(draft, folder)
         check_fit(estimate, self.limits, folder)
         self._check_room(estimate, folder)
@@ -135,14 +145,29 @@ class JobService:
         named = [stamped(self.allowed.find(name)) for name in names]
         return named + [stamped(path, folder.parent) for path in _save(uploads, folder)]
 
-    def _borrow(self, job_id: str, folder: Path) -> InputFile:
-        """Another job's result, as a second name of the same file, so that either job can be deleted."""
-        result, link = self.results(self.get(job_id)) / RESULT, folder / RESULT
-        try:
-            link.hardlink_to(result)
-        except OSError:  # Some network file systems have no hard links.
-            shutil.copyfile(result, link)
-        return stamped(link, folder)
+    def _again(self, job_id: str, files: Sequence[InputFile], folder: Path) -> list[InputFile]:
+        """Another job's input files. One in an allowed folder is taken as it is now, if still allowed."""
+        taken = []
+        for file in files:
+            if file.stamp:
+                taken.append(stamped(self.allowed.find(file.path)))
+            else:
+                _link(unchanged(file, self.folders.of(job_id)), folder / file.path)
+                taken.append(file)
+        return taken
+
+
+def _link(source: Path, link: Path) -> None:
+    """Gives a file, or each in a Zarr store, a second name, so that either job can be deleted."""
+    if source.is_dir():
+        for part in source.iterdir():
+            _link(part, link / part.name)
+        return
+    link.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        link.hardlink_to(source)
+    except OSError:  # Some network file systems have no hard links.
+        shutil.copyfile(source, link)
 
 
 def _save(uploads: Sequence[Upload], folder: Path) -> list[Path]:

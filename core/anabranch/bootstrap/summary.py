@@ -13,7 +13,7 @@ _OF_A_BOX = {"value": "circulation", "error": "circulation_error", "gaps": "circ
 _NOTHING_TO_RESAMPLE = "The field has no curl and no divergence, so there is nothing to resample."
 _SENSITIVITY = (
     "The realizations show how sensitive the field's structure is to resampling. Their spread is not an "
-    "error, nor a forecast. --form noise draws them from the field's own noise instead."
+    "error, nor a forecast. To draw the field's own noise instead, set --form to noise."
 )
 
 
@@ -26,7 +26,7 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
     summary["relative_spread"] = attrs["spread"] / (attrs["field_rms"] or 1)
     summary["part_rms"] = {name: attrs[f"{name}_rms"] for name in VECTORS if name != "field"}
     summary |= _errors(result) | {"form": attrs["form"]}
-    headline = _headline(summary, attrs)
+    headline = _spread_clause(summary, attrs)
     notes = attrs["notes"].splitlines()
     if attrs["masked"]:
         share = attrs["masked"] / result["field_u"].size
@@ -60,7 +60,7 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
             "reference_spread": attrs["reference_spread"],
         }
         headline += f", and their range covers {attrs['coverage_in_range']:.0%} of the reference's values"
-    return summary | {"headline": f"{headline}.", "notes": notes}
+    return summary | {"headline": f"{headline}. {_error_clause(summary)}.", "notes": notes}
 
 
 def _errors(result: xr.Dataset) -> dict[str, Any]:
@@ -74,18 +74,20 @@ def _errors(result: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def _headline(summary: dict[str, Any], attrs: dict[str, Any]) -> str:
-    def speed(name: str) -> str:
-        return f"{summary[name]:.3g} {summary['units']}".strip()
+def _speed(summary: dict[str, Any], name: str) -> str:
+    return f"{summary[name]:.3g} {summary['units']}".strip()
 
-    count, suspects = summary["count"], summary["suspects"]
-    doubt = f", and {suspects:,} {'vectors are' if suspects > 1 else 'vector is'} suspect" if suspects else ""
-    subject = f"{count:,} realizations differ" if count > 1 else "the realization differs"
-    cause = "With that noise" if attrs["form"] == "noise" else "With blocks resampled"
-    if attrs["form"] == "noise" and attrs["stated_spread"]:
-        cause = "With the stated error"
-    return (
-        f"The field's own noise gives u and v a median error of {speed('median_error')}{doubt}. {cause}, "
-        f"{subject} from the field by {speed('spread')} RMS, "
-        f"{summary['relative_spread']:.0%} of the field's own"
-    )
+
+def _spread_clause(summary: dict[str, Any], attrs: dict[str, Any]) -> str:
+    count = summary["count"]
+    subject = f"{count:,} realizations differ" if count > 1 else "The realization differs"
+    meaning = "the stated error" if attrs["stated_spread"] else "its noise"
+    meaning = meaning if attrs["form"] == "noise" else "a sensitivity, not an error"
+    return f"{subject} from the field by {_speed(summary, 'spread')} RMS ({meaning})"
+
+
+def _error_clause(summary: dict[str, Any]) -> str:
+    clause = f"The field's own noise gives u and v a median error of {_speed(summary, 'median_error')}"
+    if suspects := summary["suspects"]:
+        clause += f", and {suspects:,} {'vectors are' if suspects > 1 else 'vector is'} suspect"
+    return clause

@@ -58,7 +58,7 @@ def settings_card(task: Task) -> Part:
         rows.append(
             (
                 option.name.replace("_", " "),
-                as_typed(task.options[option.name]) or "not set",
+                as_typed(task.options.get(option.name, option.default)) or "not set",
                 option.description,
             )
         )

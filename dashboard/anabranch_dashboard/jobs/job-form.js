@@ -1,10 +1,12 @@
 // The form that requests a job. It sends what was typed: the service does all the checking.
 (() => {
   const { API, showError } = window.AnabranchJobs;
-  const forms = document.querySelectorAll(".job-request form");
+  const panel = document.querySelector(".job-request");
+  if (!panel) return;
+  const forms = panel.querySelectorAll("form");
 
   function showAnalysis() {
-    const chosen = document.querySelector(".job-request .choices :checked")?.value;
+    const chosen = panel.querySelector(".choices :checked").value;
     forms.forEach((form) => (form.hidden = form.dataset.analysis !== chosen));
   }
 
@@ -60,15 +62,64 @@
     sending.send(request(form));
   }
 
-  document.querySelector(".job-request .choices")?.addEventListener("change", showAnalysis);
-  // Going back restores the radio buttons with no change event.
-  window.addEventListener("pageshow", showAnalysis);
+  const controls = (form) => form.querySelectorAll("select, input:not([type=hidden])");
+  // The upload and the list of the server's files have one name.
+  const keyOf = ({ name, type, dataset }) => (dataset.option ? `option ${dataset.option}` : type === "file" ? `upload ${name}` : name);
+
+  function valueOf(control) {
+    if (control.type === "file") return [...control.files];
+    return control.multiple ? [...control.selectedOptions].map((option) => option.value) : control.value;
+  }
+
+  function fill(control, value) {
+    if (control.type === "radio") {
+      if (control.value === value) control.checked = true;
+    } else if (control.type === "file") {
+      const chosen = new DataTransfer();
+      value.forEach((file) => chosen.items.add(file));
+      control.files = chosen.files;
+    } else if (control.options) {
+      for (const option of control.options) option.selected = [value].flat().includes(option.value);
+    } else {
+      control.value = value;
+    }
+    if (value.length) control.closest("details")?.setAttribute("open", "");
+  }
+
+  // The tab's history holds the form, chosen files included, over Back and over the reload after a restart.
+  function remember() {
+    const entries = { analysis: panel.querySelector(".choices :checked").value };
+    for (const form of forms) {
+      const set = [...controls(form)].filter((control) => control.type !== "radio" || control.checked);
+      entries[form.dataset.analysis] = Object.fromEntries(set.map((control) => [keyOf(control), valueOf(control)]));
+    }
+    history.replaceState({ entries }, "");
+  }
+
+  function restore() {
+    const entries = history.state?.entries ?? JSON.parse(panel.dataset.entries);
+    if (entries.analysis) panel.querySelectorAll(".choices input").forEach((radio) => fill(radio, entries.analysis));
+    for (const form of forms) {
+      for (const control of controls(form)) {
+        const value = entries[form.dataset.analysis]?.[keyOf(control)];
+        if (value !== undefined) fill(control, value);
+      }
+    }
+    show();
+  }
+
+  function show() {
+    showAnalysis();
+    forms.forEach(showSource);
+  }
+
   for (const form of forms) {
-    form.addEventListener("change", () => showSource(form));
     form.addEventListener("submit", (event) => {
       event.preventDefault();
       submit(form);
     });
-    showSource(form);
   }
+  panel.addEventListener("input", remember);
+  panel.addEventListener("change", show);
+  restore();
 })();

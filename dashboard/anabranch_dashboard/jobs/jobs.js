@@ -13,9 +13,20 @@ window.AnabranchJobs = (() => {
     return answer;
   }
 
+  // Messages name a command's flags. On a page each is a box of the form, but for those of the service itself.
+  const FLAG = /(?<![\w-])([Pp]ass )?--(?!job-|allow-folder|max-upload)([a-z][a-z-]*)(?: ([^\s=]+=\S*[\w/]|[A-Z][A-Z\d,]+\b))?/g;
+
+  function inFormWords(message) {
+    return message.replace(FLAG, (_, pass, flag, value) => {
+      const box = `the “${flag[0].toUpperCase()}${flag.slice(1).replaceAll("-", " ")}” box`;
+      const verb = pass ? `${pass[0] === "P" ? "U" : "u"}se ` : "";
+      return verb + (value ? `${value} in ${box}` : box);
+    }).replace(/” box (?=[^\s=]+=\S+ in the “)/g, "” box and ").replace(/(^|\. )the “/g, "$1The “");
+  }
+
   function showError(within, message) {
     const notice = within.querySelector(".job-error");
-    notice.textContent = message;
+    notice.textContent = inFormWords(message);
     notice.hidden = !message;
   }
 
@@ -26,7 +37,7 @@ window.AnabranchJobs = (() => {
 
   function sentence(job) {
     if (job.state === "queued") return "Waiting for a worker";
-    if (job.state !== "running") return job.error ?? job.headline ?? "";
+    if (job.state !== "running") return job.error ? inFormWords(job.error) : job.headline ?? "";
     const left = job.seconds_left === null ? "" : `, about ${duration(job.seconds_left)} left`;
     const attempt = job.attempts > 1 ? ` (attempt ${job.attempts})` : "";
     return `${job.stage}: ${Math.floor(job.progress * 100)}%${left}${attempt}`;
@@ -131,6 +142,9 @@ window.AnabranchJobs = (() => {
       button.disabled = false;
     }
   });
+  for (const notice of document.querySelectorAll(".notice")) {
+    for (const node of notice.childNodes) if (node instanceof Text) node.data = inFormWords(node.data);
+  }
   document.querySelectorAll(".job-list").forEach(keepList);
   document.querySelectorAll("[data-follow]").forEach(follow);
   return { API, showError };

@@ -6,12 +6,11 @@ from functools import partial
 from markupsafe import Markup
 
 from anabranch import InputError
-from anabranch.registry import load_analysis
 from anabranch_connectors.jobs.service import JobService
 from anabranch_connectors.jobs.store import Job
 from anabranch_connectors.store.model import NotFound
 from anabranch_dashboard.jobs import ASSETS
-from anabranch_dashboard.jobs.form import SCRIPT, job_form
+from anabranch_dashboard.jobs.form import SCRIPT, feeds_of, job_form
 from anabranch_dashboard.jobs.panel import job_list
 from anabranch_dashboard.layout import card, columns, heading, join, notice
 from anabranch_dashboard.pages import Screen, Visit
@@ -21,10 +20,16 @@ PAGE_ROWS = 25
 
 
 def jobs_page(visit: Visit) -> Screen:
-    form = notice("Your token is read-only.") if visit.read_only else job_form(visit.state.jobs)
+    service: JobService = visit.state.jobs
+    try:
+        again = service.get(visit.params["again"]) if "again" in visit.params else None
+    except NotFound as error:
+        raise InputError(str(error)) from None
+    form = notice("Your token is read-only.") if visit.read_only else job_form(service, again)
+    title = f"Job {again.id}, to edit and run again" if again else "New job"
     body = join(
         heading("Jobs", "Analyses of gridded fields: simulations, forecasts, scans and PIV measurements."),
-        columns(card("New job", form), card("All jobs", job_list(visit, PAGE_ROWS, paged=True))),
+        columns(card(title, form), card("All jobs", job_list(visit, PAGE_ROWS, paged=True))),
     )
     return Screen("Jobs", body, "Jobs", [*ASSETS, SCRIPT], widgets=False)
 
@@ -70,5 +75,4 @@ def _status(visit: Visit, job: Job) -> Screen:
 
 
 def _actions(visit: Visit, job: Job) -> Markup:
-    feeds = load_analysis(job.analysis).feeds if job.state == "done" else ()
-    return render("job_actions", job=job, feeds=feeds, read_only=visit.read_only)
+    return render("job_actions", job=job, feeds=feeds_of(job), read_only=visit.read_only)

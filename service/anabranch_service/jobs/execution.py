@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from anabranch.analysis import Estimate, Inputs, Progress
 from anabranch.registry import load_analysis
-from anabranch_connectors.jobs.request import Task
+from anabranch_connectors.jobs.request import RESULT, SUMMARY, Task
 from anabranch_connectors.jobs.results import read_summary, write_result
 
 WRITTEN_A_SECOND = 400e6
@@ -25,4 +27,8 @@ def execute(task: Task, inputs: Inputs, estimate: Estimate, out: Path, progress:
 
     writing(0)
     write_result(outcome, task, out, writing)
-    return read_summary(out)
+    # The next run into the same folder removes them by this list.
+    exports = sorted({path.name for path in out.iterdir()} - {RESULT, SUMMARY})
+    summary = read_summary(out) | {"exports": exports}
+    (out / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    return summary

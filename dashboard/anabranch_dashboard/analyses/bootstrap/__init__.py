@@ -1,17 +1,20 @@
-"""The bootstrap analysis's page: the field's parts, its realizations, and where they differ."""
+"""The bootstrap analysis's page: the field's parts and errors, and its realizations."""
 
 from typing import Any
 
+import xarray as xr
 from bokeh.models.widgets.inputs import Select
 from markupsafe import Markup
 
 from anabranch.fields.selection import label
+from anabranch_dashboard.analyses.bootstrap.errors import ErrorCards
 from anabranch_dashboard.analyses.bootstrap.flow import SCRIPT
-from anabranch_dashboard.analyses.bootstrap.maps import PARTS, ErrorMaps, PartMaps
+from anabranch_dashboard.analyses.bootstrap.joint import joint_card
+from anabranch_dashboard.analyses.bootstrap.maps import PARTS, SPREADS, PartMaps, ScalarMaps
 from anabranch_dashboard.analyses.bootstrap.realizations import Realizations
 from anabranch_dashboard.analyses.parts import number, typeset
 from anabranch_dashboard.analyses.shown import Shown
-from anabranch_dashboard.layout import Part, notice, stack, stats, wrap
+from anabranch_dashboard.layout import Part, card, notice, stack, stats, wrap
 
 ASSETS = [SCRIPT]
 
@@ -19,16 +22,20 @@ ASSETS = [SCRIPT]
 def view(shown: Shown) -> Part:
     result = shown.result
     first = result.isel(time=0, missing_dims="ignore")
-    parts, errors = PartMaps(first), ErrorMaps(first)
+    parts, errors, spreads = PartMaps(first), ErrorCards(first, shown.summary), ScalarMaps(first, SPREADS)
     realizations = Realizations(result, parts, shown.live)
-    blocks = [_figures(shown.summary), parts.card(), realizations.cards(), errors.card()]
+    blocks = [_figures(shown.summary), parts.card(), errors.cards(), realizations.cards()]
+    blocks.append(_spread_card(result, spreads))
+    if "joint_mds" in result:
+        blocks.append(joint_card(result))
     if "time" in result.dims:
         times = [label(time) for time in result.time.to_numpy()]
 
         def show_time(_attribute: str, _old: str, index: str) -> None:
             frame = result.isel(time=int(index))
             parts.show(frame)
-            errors.show(frame)
+            errors.show(frame, int(index))
+            spreads.show(frame)
             realizations.show_time(int(index))
 
         if shown.live:
@@ -43,12 +50,25 @@ def view(shown: Shown) -> Part:
     return stack(*blocks)
 
 
+def _spread_card(result: xr.Dataset, maps: ScalarMaps) -> Part:
+    title, note = "Where the realizations differ", "Their RMS difference from the field."
+    if result.attrs["form"] != "noise":
+        title = "Sensitivity to resampling"
+        note += " It is bright where the flow is fast, however well that was measured: it is not an error."
+    if "coverage" in result:
+        note += " A value of the reference is covered if it lies within the realizations' range."
+    return card(title, maps.tiles(), note=note)
+
+
 def _figures(summary: dict[str, Any]) -> Part:
     def speed(value: float) -> str:
         return f"{number(value)} {typeset(summary['units'])}"
 
     figures = [("The field, RMS", speed(summary["field_rms"]))]
     figures += [(PARTS[name].split(":")[0], speed(summary["part_rms"][name])) for name in list(PARTS)[1:]]
+    if "median_error" in summary:
+        figures.append(("Median error of u and v", speed(summary["median_error"])))
+        figures.append(("Suspect vectors", f"{summary['suspects']:,}"))
     figures.append(("Spread of the realizations", speed(summary["spread"])))
     if coverage := summary.get("coverage"):
         figures += [

@@ -1,9 +1,9 @@
-"""The maps of the field's parts and of the realizations' errors. A frame is the result at one time."""
+"""The maps of the field's parts and of its errors. A frame is the result at one time."""
 
 import numpy as np
 import xarray as xr
 from bokeh import plotting
-from bokeh.palettes import Magma256
+from bokeh.palettes import Magma256, RdBu11, interp_palette
 from markupsafe import Markup
 
 from anabranch_dashboard.analyses.bootstrap.flow import FlowMap, Vector
@@ -17,11 +17,17 @@ PARTS = {
     "harmonic": "Harmonic: driven from outside",
 }
 ERRORS = {
-    "curl_rmse": "RMSE of the curl",
-    "divergence_rmse": "RMSE of the divergence",
-    "velocity_rmse": "RMSE of the velocity",
+    "velocity_error": "Error of u and of v",
+    "curl_error": "Error of the curl and of the divergence",
+}
+SOURCES = {"curl": "Curl", "divergence": "Divergence"}
+SPREADS = {
+    "curl_rmse": "Spread of the curl",
+    "divergence_rmse": "Spread of the divergence",
+    "velocity_rmse": "Spread of the velocity",
     "coverage": "Share of the reference covered",
 }
+DIVERGING = interp_palette(RdBu11, 255)
 LEAST_WIDTH, AXIS_WIDTH, LEAST_HEIGHT, MAIN_HEIGHT = 300, 60, 115, 170
 """Pixels. Four maps can go two by two with no gap, so they are given more height."""
 CLIP = 0.5
@@ -81,28 +87,24 @@ class PartMaps:
         return card("The field and its three parts", maps, note=note)
 
 
-class ErrorMaps:
-    def __init__(self, frame: xr.Dataset) -> None:
-        self._grid = frame.curl_rmse
+class ScalarMaps:
+    """Linked maps of those of the named variables that the result holds."""
+
+    def __init__(self, frame: xr.Dataset, titles: dict[str, str]) -> None:
+        self._grid = frame.field_u
         self.maps: dict[str, ImagePanel] = {}
-        for name, title in ERRORS.items():
-            if name in frame:
-                like = self.maps["curl_rmse"].figure if self.maps else None
-                self.maps[name] = ImagePanel(
-                    frame[name], with_units(title, frame[name]), Magma256, like=like, name=name
-                )
+        like = None
+        for name in (name for name in titles if name in frame):
+            title, palette = with_units(titles[name], frame[name]), DIVERGING if name in SOURCES else Magma256
+            self.maps[name] = ImagePanel(frame[name], title, palette, like=like, name=name)
+            like = like or self.maps[name].figure
         self.show(frame)
 
     def show(self, frame: xr.Dataset) -> None:
         for name, panel in self.maps.items():
             values = frame[name].load()
-            panel.show(
-                values, low=0, high=1 if name == "coverage" else value_range(values.to_numpy(), CLIP)[1]
-            )
+            high = 1 if name == "coverage" else value_range(np.append(np.abs(values), 0), CLIP)[1]
+            panel.show(values, low=-high if name in SOURCES else 0, high=high)
 
-    def card(self) -> Block:
-        note = "The realizations against the field. Bright is where the flow's structure is most sensitive."
-        if "coverage" in self.maps:
-            note += " A value of the reference is covered if it lies within the realizations' range."
-        maps = tiled([panel.figure for panel in self.maps.values()], self._grid)
-        return card("Where the realizations differ", maps, note=note)
+    def tiles(self) -> Block:
+        return tiled([panel.figure for panel in self.maps.values()], self._grid)

@@ -81,11 +81,11 @@ class Realizations:
         if held < placed:
             note += " The grey ones are left out of this file, for their size."
         maps = tiled([self._realization.figure, self._difference.figure], self._parts.field[0], room=0.64)
+        noise = self._result.attrs["form"] == "noise"
+        change = "noise like its own added" if noise else "its curl and divergence resampled in blocks"
         return columns(
             card("The realizations", self._plot(), note=note),
-            card(
-                "One realization", maps, note="The field, with its curl and divergence resampled in blocks."
-            ),
+            card("One realization", maps, note=f"The field, with {change}."),
             widths=(1, 2),
         )
 

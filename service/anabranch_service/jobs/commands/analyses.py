@@ -75,6 +75,7 @@ def _parameters(analysis: Analysis[Any]) -> list[Parameter]:
             "As a job",
         ),
         _flag("from_job", str, "Take this job's result as the input.", "ID", "As a job"),
+        _flag("input_of", str, "Take this job's input again, with no new upload.", "ID", "As a job"),
         _flag("detach", bool, "Print the job's id, and do not wait.", None, "As a job"),
     ]
 
@@ -111,6 +112,7 @@ def _run(
     token: str | None = None,
     on_server: bool = False,
     from_job: str | None = None,
+    input_of: str | None = None,
     detach: bool = False,
     **request: Any,
 ) -> None:
@@ -118,7 +120,7 @@ def _run(
         from anabranch_connectors.client.transport import Api
         from anabranch_service.jobs.commands.remote import submit, wait_and_fetch
 
-        request |= {"analysis": analysis, "job": from_job}
+        request |= {"analysis": analysis, "job": from_job, "input_of": input_of}
         if on_server:
             request |= {"files": list(map(str, files)), "reference": list(map(str, reference))}
             files = reference = ()
@@ -130,9 +132,9 @@ def _run(
             print(f"Job {job['id']}: {api.url}/jobs/{job['id']}", flush=True)
             wait_and_fetch(api, job, out, [*files, *reference])
         return
-    if on_server or from_job or detach:
+    if on_server or from_job or input_of or detach:
         raise InputError(
-            "--on-server, --from-job and --detach are for jobs. Add --url with the service's address."
+            "--on-server, --from-job, --input-of and --detach are for jobs. Add --url with an address."
         )
     if out is None:
         raise InputError("There is no folder for the results. Add --out DIR.")

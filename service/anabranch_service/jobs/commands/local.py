@@ -5,14 +5,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from anabranch.analysis import checked
 from anabranch.registry import load_analysis
 from anabranch_connectors.jobs.folders import stamped
 from anabranch_connectors.jobs.inputs import opened, revisited
 from anabranch_connectors.jobs.limits import Limits, check_fit
 from anabranch_connectors.jobs.request import JobRequest, completed, drafted
+from anabranch_service.hosting.memory import usable_memory
 from anabranch_service.hosting.startup import lasting_objects
 from anabranch_service.jobs.commands.out_folder import delivery
 from anabranch_service.jobs.commands.terminal import Show
@@ -45,7 +44,7 @@ def run_here(
             show(forecast.share, stage, forecast.seconds_left)
 
         with delivery(Path(out), [*files, *reference]) as draft:
-            check_fit(estimate, Limits(memory=psutil.virtual_memory().total), draft)
+            check_fit(estimate, Limits(memory=usable_memory()), draft)
             with lasting_objects():  # Only now, so that a mistake is reported without the wait.
                 from anabranch_dashboard.analyses.screen import write_report
 

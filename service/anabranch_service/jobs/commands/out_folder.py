@@ -1,12 +1,15 @@
 """The folder that a command writes to."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from anabranch import InputError
-from anabranch_connectors.jobs.request import REPORT, RESULT
+from anabranch_connectors.jobs.request import REPORT, RESULT, SUMMARY
+
+_FORMAT_1_LABELS = ["labels.nc", "labels.nii.gz", "labels.vti", "labels.vtr"]
 
 
 @contextmanager
@@ -22,9 +25,22 @@ def delivery(out: Path, inputs: Sequence[Path]) -> Iterator[Path]:
         yield Path(draft)
         targets = {path: out / path.name for path in Path(draft).iterdir()}
         _protect(list(targets.values()), inputs)
-        (out / REPORT).unlink(missing_ok=True)
+        if out / RESULT in targets.values():
+            for path in _earlier_files(out):
+                if not any(path.samefile(source) for source in inputs):
+                    path.unlink()
         for path, target in targets.items():
             path.replace(target)
+
+
+def _earlier_files(out: Path) -> list[Path]:
+    """What the last analysis left in the folder, which would pass for part of the new result."""
+    names = [REPORT]
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        summary = json.loads((out / SUMMARY).read_bytes())
+        unlisted = _FORMAT_1_LABELS if summary["analysis"] == "volume" else []
+        names += summary.get("exports", unlisted)
+    return [path for path in out.iterdir() if path.name in names and path.is_file()]
 
 
 def _protect(targets: Sequence[Path], inputs: Sequence[Path]) -> None:

@@ -36,15 +36,15 @@ def add_job_service(app: FastAPI) -> None:
     """Gives the routes and the dashboard their `app.state.jobs`."""
     settings, runtime = app.state.settings, app.state.runtime
     limits = Limits(memory=settings.job_memory, seconds=settings.job_time)
-    readers = Sandbox(limits)
+    sandbox = Sandbox(limits)
     start_sandbox(settings.job_niceness)
     app.state.jobs = JobService(
         JobStore(runtime.redis),
         JobFolders(settings.data_dir),
         AllowedFolders(settings.allow_folder),
         limits,
-        readers.inspect,
-        readers.revisit,
+        sandbox.inspect,
+        sandbox.revisit,
         lambda payload: runtime.bus.publish_job(payload),
         settings.job_disk,
     )
@@ -152,7 +152,8 @@ def download_result(
         with _drawing:
             if not (folder / REPORT).exists():
                 write_report(job.order.task, folder, partial(service.revisit, job.order.task, folder))
-    response = FileResponse(folder / file, filename=file, media_type="application/octet-stream")
+    name = f"{job.order.task.stem}-{job.analysis}-{file}"
+    response = FileResponse(folder / file, filename=name, media_type="application/octet-stream")
     response.chunk_size = 1 << 20  # Each chunk takes a turn in a thread.
     return response
 
