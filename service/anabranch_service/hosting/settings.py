@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import psutil
 from platformdirs import user_data_path
 from pydantic import ByteSize, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from anabranch import InputError
+from anabranch_service.hosting.memory import usable_memory
 from anabranch_service.hosting.setting_types import (
     ClientOptions,
     Folders,
@@ -91,7 +91,7 @@ class Settings(BaseSettings):
     ] = Field(ByteSize(4 * 10**9), ge=10**4)
     job_memory: Annotated[
         ByteSize, _jobs("SIZE", "The most that one job may use.", default="half of this machine's", web=True)
-    ] = Field(default_factory=lambda: ByteSize(psutil.virtual_memory().total // 2), ge=10**6)
+    ] = Field(default_factory=lambda: ByteSize(usable_memory() // 2), ge=10**6)
     job_disk: Annotated[
         ByteSize | None,
         _jobs("SIZE", "For the files of all jobs.", default="half of the room on the disk", web=True),
