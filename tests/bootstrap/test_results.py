@@ -95,7 +95,7 @@ def test_a_written_result_is_an_ensemble_from_which_any_member_can_be_drawn_agai
         stored = [members.read(part, member=3, time=step) for part in "uv"]
         np.testing.assert_array_equal(bootstrap.realization(written.drop_vars(["u", "v"]), 3, step), stored)
         assert written.curl_rmse.units == "s-1"
-        assert all(array.units and array.long_name for array in written.data_vars.values())
+        assert all(array.units and array.long_name for array in written.data_vars.values() if array.ndim)
         assert json.dumps(bootstrap.summarize(written)) == json.dumps(bootstrap.summarize(result))
     with pytest.raises(InputError, match="0 to 4"):
         bootstrap.realization(result, 5)
@@ -203,3 +203,12 @@ def test_public_fields(names, largest):
     for name in ("harmonic_v", "curl_rmse", "u"):
         assert (result[name].isnull() == result.field_u.isnull()).all()
     assert rms(bootstrap.realize(parts, 1000).mean(axis=0) - parts.field) < 0.02 * rms(parts.field)
+
+
+@pytest.mark.parametrize("form", ["centred", "noise"])
+def test_a_result_has_the_axes_of_its_input(form):
+    field = EXAMPLES["forecast"].build().isel(time=[0, 1], latitude=slice(None, None, -3))
+    result = bootstrap.analyze(field, count=2, form=form)
+    np.testing.assert_array_equal(result.field_u, field.u.astype("f4"))
+    xr.align(result, field, join="exact")
+    np.testing.assert_array_equal(bootstrap.realization(result, 1, time=1), [result.u[1, 1], result.v[1, 1]])

@@ -13,7 +13,7 @@ from anabranch.bootstrap.resampling import Drawer, drawer_for
 from anabranch.bootstrap.settings import BootstrapSettings
 from anabranch.bootstrap.surface import Surface
 from anabranch.errors import InputError
-from anabranch.fields import Fields, Selection, vector_field
+from anabranch.fields import Fields, Selection, in_standard_form, like_input, vector_field
 from anabranch.fields.lazy import Box, lazy_variable
 
 DRAWN_BY = ("seed", "block", "rate", "smoothing", "form")
@@ -85,15 +85,21 @@ def realization(result: xr.Dataset, member: int, time: int = 0) -> np.ndarray:
 
     `time` is the index of a time step. It equals the result's own `u` and `v`, and needs neither.
     """
-    check_position(result, "member", member)
-    check_position(result, "time", time)
-    field = stored_field(result)
-    return _drawer(result, Surface.of(field.grid, field.scales))(time, range(member, member + 1))[0]
+    standard = in_standard_form(result)
+    check_position(standard, "member", member)
+    check_position(standard, "time", time)
+    field = stored_field(standard)
+    drawn = _drawer(standard, Surface.of(field.grid, field.scales))(time, range(member, member + 1))[0]
+    if not any("analysis_axis" in variable.attrs for variable in result.variables.values()):
+        return drawn
+    # The input's axes may run the other way.
+    frame = standard[["field_u"]].isel(time=time, drop=True, missing_dims="ignore")
+    return like_input(frame.assign(drawn=(("part", "y", "x"), drawn)))["drawn"].values
 
 
 def stored_field(result: xr.Dataset) -> Fields:
     """The field that a result was made from."""
-    return vector_field(result, Selection(variables=("field_u", "field_v")))
+    return vector_field(in_standard_form(result), Selection(variables=("field_u", "field_v")))
 
 
 def check_position(result: xr.Dataset, name: str, position: int) -> None:

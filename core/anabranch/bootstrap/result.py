@@ -23,7 +23,7 @@ from anabranch.bootstrap.settings import MOST_PLACED, SAMPLED_NODES, BootstrapSe
 from anabranch.bootstrap.variables import ERRORS, SCALARS, SPREADS, VECTORS, descriptions
 from anabranch.bootstrap.vortices import Vortex, VortexGauge
 from anabranch.errors import InputError
-from anabranch.fields import Fields
+from anabranch.fields import Fields, like_input
 
 CAVEAT = (
     "The members are perturbations of one field, so they show how sensitive a result is to that field. "
@@ -120,6 +120,7 @@ def analyze(
     """The parts, the errors, the realizations and their MDS, of a field or of each field of a time series.
 
     `options` are those of `BootstrapSettings`. The realizations `u` and `v` are computed when they are read.
+    The result has the input's own axes.
 
     >>> from anabranch.bootstrap.examples import EXAMPLES
     >>> result = analyze(EXAMPLES["vortices"].build(), count=20)
@@ -141,7 +142,9 @@ def analyze(
         raise InputError("Every vector of the field is missing or masked.")
     report(0.95, "Placing the realizations")
     result = _assemble(case, survey)
-    return result.assign(lazy_realizations(result, case.surface)) if settings.realizations else result
+    if settings.realizations:
+        result = result.assign(lazy_realizations(result, case.surface))
+    return like_input(result)
 
 
 def _assemble(case: Case, survey: _Survey) -> xr.Dataset:

@@ -21,7 +21,7 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
     """Plain values, fit for JSON. "headline" has the main figures, and "notes" what a reader should know."""
     attrs = {name: np.asarray(value).tolist() for name, value in result.attrs.items()}
     count, units = result.sizes["member"], result["field_u"].attrs.get("units", "")
-    summary = {"count": count, "times": result.sizes.get("time", 1), "units": units}
+    summary = {"count": count, "times": result["noise_length"].size, "units": units}
     summary |= {name: attrs[name] for name in _FIGURES}
     summary["relative_spread"] = attrs["spread"] / (attrs["field_rms"] or 1)
     summary["part_rms"] = {name: attrs[f"{name}_rms"] for name in VECTORS if name != "field"}

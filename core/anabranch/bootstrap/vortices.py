@@ -87,7 +87,7 @@ class VortexGauge:
                 found.append(vortex)
         return found
 
-    def _vortex(self, curl: np.ndarray, peak: np.ndarray, radii: np.ndarray) -> Vortex | None:
+    def _vortex(self, curl: np.ndarray, peak: np.ndarray, radii: np.ndarray, moves: int = 2) -> Vortex | None:
         room = np.minimum(peak, np.array(curl.shape) - 1 - peak)
         room[1] = curl.shape[1] // 2 if self.grid.periodic else room[1]
         widths = np.minimum(0.8 * radii, room / REACH)
@@ -112,6 +112,8 @@ class VortexGauge:
         rotation = 4 * (u[0, 1] * v[1, 0] - u[1, 0] * v[0, 1]) / (dx * dy * sums[0, 0] ** 2)
         if rotation < LEAST_ROTATION or (np.abs(centre - peak) > radii).any():
             return None
+        if moves and (np.abs(centre - peak) > 1 + widths / 4).any():  # The window must lie round the centre.
+            return self._vortex(curl, centre.round().astype(int) % curl.shape, radii, moves - 1)
         # Summing by parts moves the curl's differences on to the weights.
         weights = np.array(
             [

@@ -7,6 +7,7 @@ hundredths of a degree, and `starts` the place of each line's first point.
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,22 @@ def coastlines(extent: Extent) -> np.ndarray:
     """
     turns = range(int((extent[0] + 180) // 360), int((extent[1] + 180) // 360) + 1)
     return _within(np.hstack([_world() + np.array([[360 * turn], [0]]) for turn in turns[:3]]), extent)
+
+
+def projected_coastlines(extent: Extent, crs: Any, unit: float | None) -> np.ndarray:
+    """Likewise on a map in a `pyproj.CRS`. `unit` is the metres in a unit of the map's x and y, if known."""
+    from pyproj import Transformer
+
+    sphere = crs.source_crs if crs.is_geographic and crs.is_derived else crs.geodetic_crs
+    with np.errstate(invalid="ignore"):  # The far side of the globe may have no place on the map.
+        points = np.array(Transformer.from_crs(sphere, crs, always_xy=True).transform(*_world()))
+        if crs.is_geographic:  # a rotated pole
+            points[0] = extent[0] + (points[0] - extent[0]) % 360
+        elif unit:
+            points *= crs.axis_info[0].unit_conversion_factor / unit
+        # A line that leaves by one side of the map and comes back at the other is broken there.
+        points[:, 1:][:, np.abs(np.diff(points[0])) > (extent[1] - extent[0]) / 2] = np.nan
+    return _within(points, extent)
 
 
 def _within(points: np.ndarray, extent: Extent) -> np.ndarray:

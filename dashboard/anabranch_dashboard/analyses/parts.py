@@ -24,7 +24,9 @@ from bokeh.models import (
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Viridis256
 
-from anabranch_dashboard.analyses.coastlines import Extent, coastlines
+from anabranch.fields import crs_of
+from anabranch.fields.units import metres
+from anabranch_dashboard.analyses.coastlines import Extent, coastlines, projected_coastlines
 from anabranch_dashboard.palette import INK, OTHER
 from anabranch_dashboard.theme import figure
 
@@ -90,7 +92,7 @@ def map_frame(
     """An empty figure over the field's grid, true to shape, as wide as its card and at most `height` tall.
 
     It pans and zooms with `like`, which must have the same width. `options` go to `bokeh.plotting.figure`.
-    A geographic map has coastlines, over all else that is drawn on it.
+    A geographic or projected map has coastlines, over all else that is drawn on it.
     """
     (south, north), (west, east) = (_edges(axis_values(field, axis)) for axis in (0, 1))
     y, x = (field[name] for name in field.dims)
@@ -131,19 +133,30 @@ def map_frame(
             axis.ticker = CompositeTicker(tickers=ticks, desired_num_ticks=5)
         else:
             axis.axis_label = PlainText(text=with_units(str(coordinate.name), coordinate))
-    if is_geographic(field):
-        _add_coastlines(frame, (west, east, south, north), like)
+    _add_coastlines(frame, field, (west, east, south, north), like)
     return frame
 
 
-def _add_coastlines(frame: plotting.figure, extent: Extent, like: plotting.figure | None) -> None:
+def _coastlines_of(field: xr.DataArray, extent: Extent) -> np.ndarray | None:
+    if (
+        tuple(field.dims) == ("y", "x")
+        and (crs := crs_of(field.coords.to_dataset()))
+        and (crs.is_projected or crs.is_derived)
+    ):
+        return projected_coastlines(extent, crs, metres(field.x.attrs.get("units", "")))
+    return coastlines(extent) if is_geographic(field) else None
+
+
+def _add_coastlines(
+    frame: plotting.figure, field: xr.DataArray, extent: Extent, like: plotting.figure | None
+) -> None:
     # Linked maps share one copy of the points.
-    drawn = [line for line in (like.renderers if like else ()) if line.name == "coastlines"]  # type: ignore[union-attr]
-    source = (
-        drawn[0].data_source
-        if drawn
-        else ColumnDataSource(dict(zip("xy", coastlines(extent), strict=True)), syncable=False)
-    )
+    if drawn := [line for line in (like.renderers if like else ()) if line.name == "coastlines"]:  # type: ignore[union-attr]
+        source = drawn[0].data_source
+    elif (points := _coastlines_of(field, extent)) is not None:
+        source = ColumnDataSource({"x": points[0], "y": points[1]}, syncable=False)
+    else:
+        return
     # A dark line on a pale one shows on every colour.
     for colour, width, alpha in (("white", 2.4, 0.5), (INK, 0.9, 1.0)):
         style = {"color": colour, "line_width": width, "alpha": alpha, "line_join": "round"}
