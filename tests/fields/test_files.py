@@ -11,14 +11,7 @@ from anabranch.fields import Selection, scalar_fields, vector_field
 from anabranch.fields.lazy import lazy_variable
 from anabranch_connectors.fields import label_suffixes, open_fields, write_labels, write_netcdf
 from testbed.needs import real_data
-from tests.fields.samples import plane, series
-
-
-def saved(folder, *datasets):
-    paths = [folder / f"{number}.nc" for number in range(len(datasets))]
-    for path, dataset in zip(paths, datasets, strict=True):
-        dataset.to_netcdf(path)
-    return paths
+from tests.fields.samples import grib, plane, saved, series
 
 
 def u_of(paths, **words):
@@ -104,23 +97,6 @@ def test_numpy_files_in_their_usual_layouts(tmp_path):
             field = vector_field(opened)
             np.testing.assert_array_equal([field.read("u"), field.read("v")], [u, v], names)
             assert field.grid.y[0] == names.endswith("npz")
-
-
-def grib(path, sample, **keys):
-    """u is 1 and v is 0 everywhere."""
-    import eccodes
-
-    with path.open("ab") as file:
-        for name, value in (("u", 1.0), ("v", 0.0)):
-            message = eccodes.codes_grib_new_from_samples(sample)
-            for key, setting in (keys | {"shortName": name}).items():
-                eccodes.codes_set(message, key, setting)
-            eccodes.codes_set_values(
-                message, np.full(eccodes.codes_get(message, "numberOfDataPoints"), value)
-            )
-            eccodes.codes_write(message, file)
-            eccodes.codes_release(message)
-    return path
 
 
 def test_grib_winds_follow_their_flag_for_being_relative_to_the_grid(tmp_path):

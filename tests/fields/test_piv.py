@@ -32,6 +32,8 @@ FORMS = {
     + table(np.where(BAD, np.nan, V), U, Y, X, separator=";").replace(".", ",").replace("nan", "")
     + ";;;\n",
     "pandas": ",x,y,u,v,flag\n" + table(np.arange(20).reshape(4, 5), X, Y, U, V, BAD, separator=","),
+    "speed first": "x,y,Velocity,u,v,Status\n" + table(X, Y, np.hypot(U, V), U, V, BAD, separator=","),
+    "speed as V": "x y V Vx Vy Vx_std flag\n" + table(X, Y, np.hypot(U, V), U, V, 0.1, BAD),
     "row left out": table(X, Y, U, V, order=~BAD.ravel()),
     "shuffled": table(X, Y, U, V, BAD, order=np.random.default_rng(0).permutation(20)),
     "TSI": 'TITLE="a b" VARIABLES="X mm", "Y mm", "U m/s", "V m/s", "CHC", ZONE I=5, J=4, F=POINT\n'
@@ -73,11 +75,14 @@ def test_a_whole_line_of_the_grid_may_be_left_out(tmp_path):
         (OPENPIV + table(X, Y, U, V, 0, 0, separator="\t"), "more than one vector at a position"),
         ("x,y,u,v\n", "no lines of numbers"),
         ("x,y,speed,angle\n" + table(X, Y, U, V, separator=","), "has x, y, speed, angle"),
+        ("lon,lat,knots,heading\n" + table(X, Y, U, V, separator=","), "has lon, lat, knots, heading"),
+        ("x y dx dy vx vy\n" + table(X, Y, U, V, U, V), "more than one vector: dx, dy"),
+        ('VARIABLES="x","y","u","v"\nZONE F=BLOCK\n' + table(X, Y, U, V), "BLOCK order"),
         (table(X, Y, U), "3 columns"),
         (table(X, Y, 0, U, V, U), "may be z or u"),
         (table(*np.random.default_rng(0).random((4, 4, 5))), "scattered"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_wrong_table_is_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

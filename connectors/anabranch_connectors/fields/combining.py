@@ -14,13 +14,13 @@ import numpy as np
 import xarray as xr
 
 from anabranch import InputError
-from anabranch.fields.axes import TWIN, own_name
+from anabranch.fields.axes import FILE, TWIN, own_name
 from anabranch.fields.conventions import decoded
 from anabranch.fields.gaps import values_at
 from anabranch.fields.lazy import computed
 from anabranch.fields.places import Places
 from anabranch.fields.variables import REFUSAL
-from anabranch_connectors.fields.stacking import STACKED_ROLES, Piece, onto, role, stack
+from anabranch_connectors.fields.stacking import APART, STACKED_ROLES, Piece, onto, role, stack
 
 
 def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
@@ -32,11 +32,14 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
     pieces: dict[Hashable, list[Piece]] = defaultdict(list)
     rest: dict[Hashable, xr.Variable] = {}
     held = [list(part.data_vars) for _, part in parts]
+    single_steps = any("valid_time" in part.coords and not part["valid_time"].ndim for _, part in parts)
     for path, part in parts:
+        if single_steps and "step" in part.dims and getattr(part.get("valid_time"), "dims", ()) == ("step",):
+            part = part.swap_dims(step="valid_time")
         part = _in_own_frame(decoded(part), frames)
         part = onto(part, [dim for dim in part.dims if role(part, dim) not in STACKED_ROLES], axes)
         flat = {dim for dim in part.dims if role(part, dim) not in STACKED_ROLES}
-        for name in part.data_vars:
+        for name in (*part.data_vars, *part.indexes):
             variable = part.variables[name]
             if variable.dtype.kind not in "fiub" or len(flat & set(variable.dims)) < 2:
                 rest.setdefault(name, variable)
@@ -49,6 +52,9 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
                 key = path.stem  # one image a field, each under its writer's default name
             pieces[key].append((path, part[name]))
     arrays = {name: _whole(group) for name, group in pieces.items()}
+    if any(len(pieces[name]) > 1 and FILE not in array.dims for name, array in arrays.items()):
+        # In a series, what has no time of its own is the same in each file, as a mask or the sea floor is.
+        arrays = {name: pieces[name][0][1] if FILE in array.dims else array for name, array in arrays.items()}
     variables, coordinates, differing = {}, {}, _differing_scalars(list(arrays.values()))  # type: ignore[var-annotated]
     for name in sorted(arrays, key=lambda name: -arrays[name].size):
         array = _with_axes(arrays[name], differing)
@@ -64,7 +70,7 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
         }
     combined = xr.Dataset({name: variables[name] for name in arrays}, coordinates, parts[0][1].attrs)
     for name, variable in rest.items():
-        if name not in (*combined.variables, *combined.dims) and all(
+        if name not in combined.variables and all(
             combined.sizes.get(dim, size) == size for dim, size in variable.sizes.items()
         ):
             combined[name] = variable
@@ -97,7 +103,7 @@ def _in_own_frame(part: xr.Dataset, frames: dict[Any, list[Any]]) -> xr.Dataset:
     number = list(map(agrees, known)).index(True)
     part = part.assign_coords(angles)
     return (
-        part.rename({name: f"{name}{TWIN}{number}{TWIN}" for name in (*places.plane, *angles)})
+        part.rename({name: f"{name}{TWIN}{number}{APART}" for name in (*places.plane, *angles)})
         if number
         else part
     )

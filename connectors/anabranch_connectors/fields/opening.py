@@ -59,7 +59,21 @@ def _open_grib(path: Path) -> list[xr.Dataset]:
 
     # An empty index path keeps cfgrib from writing beside the user's file.
     options = {"indexpath": "", "errors": "raise", "read_keys": _GRIB_KEYS}
-    return cfgrib.open_datasets(str(path), backend_kwargs=options, cache=False, decode_timedelta=True)
+    parts = cfgrib.open_datasets(str(path), backend_kwargs=options, cache=False, decode_timedelta=True)
+    for part in parts:
+        attrs = next(iter(part.data_vars.values())).attrs
+        if attrs.get("GRIB_jPointsAreConsecutive"):  # cfgrib would fold the values into rows all the same
+            raise InputError(
+                f"{path.name} is stored column by column (jPointsAreConsecutive). Save it by rows."
+            )
+        # ecCodes lists the longitudes from west to east, whichever way the values run.
+        if (
+            attrs.get("GRIB_iScansNegatively")
+            and "longitude" in part.dims
+            and part.longitude[0] < part.longitude[-1]
+        ):
+            part.coords["longitude"] = part.longitude.variable[::-1]
+    return parts
 
 
 class _Format(NamedTuple):

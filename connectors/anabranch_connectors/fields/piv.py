@@ -20,7 +20,7 @@ _COLUMNS = {
     "u": rf"u|[uv].?x|dx|{_MOTION}.?[ux]|[ux].?{_MOTION}",
     "v": rf"v|[uv].?y|dy|{_MOTION}.?[vy]|[vy].?{_MOTION}",
     "good": r"chc|is.?valid|valid|vector type",
-    "bad": r"flags?|mask|invalid",
+    "bad": r"flags?|mask(ed)?|invalid|status|outlier|rejected",
 }
 
 
@@ -43,7 +43,8 @@ def _columns(header: list[str], separator: str, count: int) -> list[tuple[str, s
     """The (name, units) of each column, as far as the header gives them."""
     text = " ".join(header)
     if text.startswith("#DaVis"):
-        quoted = re.findall(r'"([^"]*)"', text) or ["", ""]
+        quoted = re.findall(r'"([^"]*)"', text)
+        quoted = quoted if len(quoted) > 1 else ["", ""]
         names = "xyzuv" if "3D" in text and count >= 6 else "xyuv"
         return [(name, quoted[-1] if name in "uv" else quoted[1]) for name in names]
     if tecplot := re.search(r'VARIABLES\s*=((?:\s*"[^"]*"\s*,?)+)', text, re.IGNORECASE):
@@ -53,7 +54,7 @@ def _columns(header: list[str], separator: str, count: int) -> list[tuple[str, s
     else:
         titles = re.findall(r"[^\s,;#%]+(?:\s*[\[(].*?[\])])?", header[-1] if header else "")
     matches = [_TITLE.fullmatch(title.strip(' "\t#%')) for title in titles]
-    return [(match[1].lower(), match[2] or match[3] or "") for match in matches if match][:count]
+    return [(match[1].lower(), match[2] or match[3] or "") for match in matches if match]
 
 
 def _table(path: Path, body: str, start: int, separator: str) -> pd.DataFrame:
@@ -94,7 +95,7 @@ def _numbers(path: Path, column: pd.Series, gaps: bool = True) -> np.ndarray:
 def _roles(path: Path, table: pd.DataFrame, names: list[str]) -> dict[str, list[int]]:
     """The columns that play each role: by their names, or else in OpenPIV's order."""
     found = {
-        role: [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]
+        role: [i for i, name in enumerate(names[: table.shape[1]]) if re.fullmatch(pattern, name)]
         for role, pattern in _COLUMNS.items()
     }
     if all(found[role] for role in "xyuv"):
@@ -108,7 +109,7 @@ def _roles(path: Path, table: pd.DataFrame, names: list[str]) -> dict[str, list[
         found["u"], found["v"] = ([column] for column in pairs[0])
         return found
     count = table.shape[1]
-    if count < 4 or len(names) == count:
+    if count < 4 or len(names) == count or (len(names) > count and any(found[role] for role in "xyuv")):
         held = ", ".join(names) or f"{count} columns"
         raise InputError(f"{path.name} has {held}. A PIV table needs the columns x, y, u and v.")
     # Further columns are flags if they hold only 0 and 1, or else signal to noise.

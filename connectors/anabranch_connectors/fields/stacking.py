@@ -2,59 +2,52 @@
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from anabranch import InputError
 from anabranch.fields import units
-from anabranch.fields.axes import FILE, TWIN, converted, locate, own_name, role_of
+from anabranch.fields.axes import FILE, TWIN, converted, is_angle, locate, own_name, role_of
 from anabranch.fields.gaps import values_at
-from anabranch.fields.lazy import computed
+from anabranch.fields.lazy import Data, computed, reordered
 
 STACKED_ROLES = ("member", "time", "z")
+APART = "!"  # ends the name of an axis that no other file can share, whatever its coordinates
 
 Piece = tuple[Path, xr.DataArray]
-Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
 
 def role(data: xr.Dataset | xr.DataArray, name: Hashable) -> str | None:
     return role_of(data.coords, name)[0]
 
 
-def _order(own: xr.DataArray, known: xr.DataArray) -> np.ndarray | None:
-    """The positions of `known` along `own`, if the two are one axis."""
-    if own.size != known.size or not own.indexes or not known.indexes:
-        return np.arange(own.size) if own.size == known.size else None
-    if own.variable.identical(known.variable):
-        return np.arange(own.size)
-    wraps = role(own, own.name) == "x" and ("lon" in str(own.name).lower() or units.stated(own)[:3] == "deg")
-    at = locate(known.variable, own.variable, wraps)
+def _order(own: xr.Variable, known: xr.Variable, wraps: bool = False) -> np.ndarray | None:
+    """The positions of `known` in `own`, if the two hold the same values."""
+    if own.size != known.size:
+        return None
+    at = np.arange(own.size) if own.identical(known) else locate(known, own, wraps)
     return at if at.min(initial=0) >= 0 and len(set(at)) == len(at) else None
 
 
 def onto(data: Data, dims: Sequence[Hashable], axes: dict[Hashable, xr.DataArray]) -> Data:
     """Gives each of `dims` the name, order and coordinates of the same axis in `axes`, or adds it there."""
     for dim in dims:
-        own = data[dim].reset_coords(drop=True)
+        own, its_role = data[dim].reset_coords(drop=True), role(data, dim)
+        wraps = its_role == "x" and is_angle(own.coords, dim)
         for name, known in axes.items():
             # Files may call one axis lat and latitude, but only coordinates can show that.
-            renamed = own.indexes and known.indexes and role(own, dim) == role(known, name) and role(own, dim)
-            plain = not str(dim).endswith(TWIN) and not str(name).endswith(TWIN)
-            akin = (
-                plain
-                and name not in data.dims
-                and (own_name(name) == dim or (renamed and renamed != "z" and name not in data.coords))
-            )
-            if (name == dim or akin) and (at := _order(own, known)) is not None:
-                steps = np.diff(at)
-                data = (
-                    data
-                    if (steps == 1).all()
-                    else data.isel({dim: slice(None, None, -1) if (steps == -1).all() else at})
-                )
-                break
+            placed = bool(own.indexes and known.indexes)
+            renamed = placed and its_role not in (None, "z") and its_role == role(known, name)
+            free = name not in (*data.dims, *data.coords) and APART not in (str(dim)[-1], str(name)[-1])
+            if name == dim or (free and (renamed or own_name(name) == dim)):
+                counts = (xr.Variable("count", np.arange(axis.size)) for axis in (own, known))
+                if (
+                    at := _order(own.variable, known.variable, wraps) if placed else _order(*counts)
+                ) is not None:  # type: ignore[arg-type]
+                    data = reordered(data, dim, at)
+                    break
         else:
             name = f"{dim}{TWIN}{len(axes)}" if dim in axes else dim
             known = axes[name] = own.rename({dim: name}).rename(name)
@@ -84,7 +77,7 @@ def stack(group: Sequence[Piece]) -> xr.DataArray:
         if None in names or (wanted == "z" and len(set(names)) > 1):
             continue
         arrays = [
-            a if n == names[0] else a.drop_vars(names[0], errors="ignore").rename({n: names[0]})
+            a if n == names[0] else a.drop_vars([names[0]], errors="ignore").rename({n: names[0]})
             for a, n in zip(arrays, names, strict=True)
         ]
         # Runs from several dates hold the same steps, and are told apart by the dates.
@@ -103,7 +96,8 @@ def stack(group: Sequence[Piece]) -> xr.DataArray:
                 raise InputError(
                     f'"{name}" has another calendar or other units in {unlike[0]} than in {origin.name}.'
                 )
-            if not all(np.array_equal(np.sort(own), np.sort(labels[0])) for own in labels):  # type: ignore[arg-type]
+            known = first.coords.variables[name]
+            if any(_order(array.coords.variables[name], known) is None for array in arrays):
                 along[name] = labels
                 break
     if not along and not any(role(first, dim) == "member" for dim in first.dims):

@@ -111,7 +111,7 @@ def find_axes(
     return {role: found[role] for role in ROLES if role in found}
 
 
-def is_angle(dataset: xr.Dataset, name: Hashable) -> bool:
+def is_angle(dataset: xr.Dataset | xr.Coordinates, name: Hashable) -> bool:
     """Whether a horizontal coordinate is a longitude or a latitude."""
     if name not in dataset.variables:
         return False
@@ -156,6 +156,8 @@ def locate(wanted: xr.Variable, held: xr.Variable, wraps: bool = False) -> np.nd
     if values is None:
         return np.full(len(targets), -1)
     if values.dtype.kind not in "fiu":
+        if values.dtype.kind in "mM":
+            values, targets = (times.astype(f"{values.dtype.kind}8[us]") for times in (values, targets))
         places = {value: at for at, value in enumerate(values)}
         return np.array([places.get(value, -1) for value in targets])
     values, targets = values.astype(float), targets.astype(float)

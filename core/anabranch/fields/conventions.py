@@ -28,7 +28,7 @@ def decoded(dataset: xr.Dataset, chosen: Collection[str] = ()) -> xr.Dataset:
 def _coordinate(dataset: xr.Dataset, dim: Hashable) -> xr.Variable | None:
     """A better coordinate than the dimension has, if there is one."""
     own, role = dataset.variables.get(dim), role_of(dataset, dim)[0]
-    if own is not None and role == "time" and (own.dtype.kind not in "iu" or own.attrs.get("units")):
+    if own is not None and role == "time" and (own.dtype.kind not in "iu" or "units" in own.attrs):
         return _dates(dim, own)
     if own is not None and role != "time":
         return None
@@ -53,7 +53,7 @@ def _coordinate(dataset: xr.Dataset, dim: Hashable) -> xr.Variable | None:
             other = other.to_base_variable()
             if name == "XTIME" and not dated:  # WRF 3 gives its units only in words
                 other.attrs = {"units": "minutes"}
-            elif its_role in "xy" and not other.attrs.get("units") and re.search("l(at|on)", str(name)):
+            elif its_role in "xy" and "units" not in other.attrs and re.search("l(at|on)", str(name)):
                 other.attrs = {"units": "degrees"}
             better = _dates(name, other) if its_role == "time" else None
             return other if better is None else better
@@ -69,7 +69,7 @@ def _dates(name: Hashable, times: xr.Variable) -> xr.Variable | None:
 
     days = np.zeros(len(values))
     try:
-        if unit == "day as %Y%m%d.%f":
+        if unit.startswith("day as %Y%m%d"):
             whole, days = np.divmod(values.astype(float), 1)
             parts = [(int(day) // 10000, int(day) // 100 % 100, int(day) % 100) for day in whole]
         else:

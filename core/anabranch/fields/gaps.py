@@ -36,8 +36,12 @@ def values_at(source: xr.Variable, positions: Mapping[Any, np.ndarray]) -> np.nd
     values[...] = take(source, positions)
     said = {str(key).lower(): value for key, value in (source.encoding | source.attrs).items()}
     stored = np.dtype(said.get("dtype", float))
-    if "_fillvalue" not in said and "source" in said and "_unsigned" not in said:
+    if "_FillValue" in source.encoding and "_FillValue" not in source.attrs:
+        del said["_fillvalue"]  # xarray has applied it
+    elif "source" in source.encoding and not {"_fillvalue", "_unsigned"} & set(said):
         said["_fillvalue"] = _UNWRITTEN.get(stored.str[1:], np.nan)
+    if "missing_value" in source.encoding and stored.kind in "iu":
+        del said["missing_value"]
     scale = float(said.get("scale_factor", 1))
     slack = 0.25 * abs(scale) * (stored.kind in "iu")
     low, high = -_LARGEST_VALUE, _LARGEST_VALUE

@@ -9,6 +9,7 @@ import xarray as xr
 
 from anabranch.errors import InputError
 from anabranch.fields.axes import (
+    ROLES,
     around_the_globe,
     as_floats,
     find_axes,
@@ -50,18 +51,8 @@ def _chosen_positions(
             own = next((dim for dim in sizes if own_name(dim) == word), None)
             coordinate = dataset.variables.get(own or word)
             # A name that the input has is no word for a role: a pressure is not to choose among heights.
-            dim = own or (
-                None
-                if coordinate is not None and word.startswith("isobaric")
-                else roles.get(role_named(word) or "")
-            )
-            if dim is None and coordinate is None:  # a single level or time may go by its role too
-                lone = [
-                    c
-                    for n, c in dataset.coords.items()
-                    if not c.ndim and role_named(str(n)) == role_named(word)
-                ]
-                coordinate = lone[0].variable if lone and role_named(word) else None
+            by_role = coordinate is None or word in (*ROLES, "level")
+            dim = own or (roles.get(role_named(word) or "") if by_role else None)
             if dim in skipped:
                 continue
             if coordinate is not None and coordinate.ndim == 1 and coordinate.dims[0] in sizes:
@@ -168,7 +159,7 @@ def plan_layout(
         angular = layout.spherical and role in "xy"
         values = (in_degrees(dim, coordinate) if angular else coordinate.values)[at]
         attrs = {
-            k: v
+            k: str(v)
             for k, v in coordinate.attrs.items()
             if k in ("units", "long_name", "standard_name", "positive")
         }

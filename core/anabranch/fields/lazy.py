@@ -1,7 +1,7 @@
 """xarray variables whose values are read, or computed, only for the part that is asked for."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -10,6 +10,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 Box = tuple[slice, ...]
+Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
 
 class _OnDemand(BackendArray):
@@ -54,6 +55,14 @@ def computed(
     # Limits may be packed, so they hold for the stored values only.
     attrs = {key: value for key, value in like.attrs.items() if not str(key).startswith("valid_")}
     return lazy_variable(sizes, np.result_type(like.dtype, np.float32), read, attrs)
+
+
+def reordered(data: Data, dim: Hashable, order: np.ndarray) -> Data:
+    """`data.isel({dim: order})`, by a slice where one will do: files serve those faster."""
+    steps = np.diff(order)
+    if (steps == 1).all():
+        return data
+    return data.isel({dim: slice(None, None, -1) if (steps == -1).all() else order})
 
 
 def take(source: xr.Variable, positions: Mapping[Any, np.ndarray]) -> np.ndarray:

@@ -13,6 +13,7 @@ from anabranch.fields.gaps import values_at
 from anabranch.fields.lazy import computed
 
 THICKNESS = "cell_thickness"
+ON_FACES = "on_faces"  # the attribute of a staggered variable. A component there is along the grid
 
 # A dimension, that of the cell centres, and where its first point lies from the first centre, in cells.
 _STAGGERED = (
@@ -60,7 +61,9 @@ def _at_centres(source: xr.Variable, moves: Moves, sign: int = 1) -> xr.Variable
                 values = (values.take(below + 1, axis) + sign * values.take(below, axis)) / 2
         return values
 
-    return computed({centre: size for centre, size, _ in own}, source, compute)
+    centres = computed({centre: size for centre, size, _ in own}, source, compute)
+    centres.attrs[ON_FACES] = int(any(offset for _, _, offset in own))
+    return centres
 
 
 def _angles_at_centres(angles: xr.Variable, moves: Moves) -> xr.Variable:
@@ -83,12 +86,13 @@ def _angles_at_centres(angles: xr.Variable, moves: Moves) -> xr.Variable:
 def centred(dataset: xr.Dataset) -> xr.Dataset:
     """Every variable at the centres of the cells, with the layers' thickness where it can be known."""
     moves, named = _moves(dataset), dataset.variables
-    if not moves:
+    if not moves and "e3t" not in named:
         return dataset
     moved = [name for name, variable in named.items() if set(variable.dims) & set(moves)]
     kept = dataset.drop_vars(moved)
     placed = any(v.ndim > 1 and is_angle(dataset, name) for name, v in kept.variables.items())
-    variables, coordinates = _thickness(dataset, moves), {}
+    variables = _thickness(dataset, moves)
+    coordinates: dict[Hashable, xr.Variable] = {}
     for name in moved:
         source = named[name]
         if name in moves and not moves[name][2] and moves[name][0] not in named:
@@ -117,10 +121,8 @@ def _thickness(dataset: xr.Dataset, moves: Moves) -> dict[Hashable, xr.Variable]
     """In any unit. ROMS's is that of a sea at rest."""
     named = dataset.variables
     if {"PH", "PHB"} <= set(named) and "bottom_top_stag" in moves:
-        parts = [_at_centres(named[name], moves, -1) for name in ("PH", "PHB")]
-        return {
-            THICKNESS: computed(parts[0].sizes, parts[0], lambda at: sum(values_at(p, at) for p in parts))
-        }  # type: ignore[arg-type, return-value]
+        own, base = (_at_centres(named[name], moves, -1) for name in ("PH", "PHB"))
+        return {THICKNESS: computed(own.sizes, own, lambda at: values_at(own, at) + values_at(base, at))}
     if {"h", "hc", "Cs_w", "s_w"} <= set(named) and "s_w" in moves:
         even, curved = (xr.Variable("s_rho", np.diff(named[name].values)) for name in ("s_w", "Cs_w"))
 

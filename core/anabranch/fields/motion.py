@@ -9,6 +9,7 @@ from anabranch.errors import InputError
 from anabranch.fields import units
 from anabranch.fields.grid import Grid
 from anabranch.fields.layout import GridLayout
+from anabranch.fields.models import ON_FACES
 
 
 def elapsed_times(data: xr.Dataset, grid: Grid, notes: list[str]) -> tuple[np.ndarray, str]:
@@ -58,16 +59,20 @@ def _points_down(name: str, variable: xr.Variable) -> bool:
 def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]) -> tuple[float, ...]:
     """See `Fields.scales`. That of a w which cannot carry a particle between the levels is NaN."""
     named = data.variables
-    if grid.spherical and not (units.stated(named["u"]) and units.stated(named["v"])):
+    if grid.spherical and not (units.stated(named["u"]) or units.stated(named["v"])):
         notes.append("The velocities have no units. Taking m/s; --units NAME=UNITS sets them.")
-        for component in "uv":
-            named[component].attrs["units"] = units.stated(named["u"]) or units.stated(named["v"]) or "m/s"
+        named["u"].attrs["units"] = "m/s"
+    for one, other in ("uv", "vu", "xy", "yx"):
+        if units.stated(named[other]) and not units.stated(named[one]):
+            named[one].attrs["units"] = units.stated(named[other])
     scales = []
     for component, axis in zip(map(str, data.data_vars), "xyz", strict=False):
         name, speed = named[component].attrs["source_name"], units.stated(named[component])
         along = named[axis].attrs["long_name"]
         length = "m" if grid.spherical and axis != "z" else units.stated(named[axis])
         scale = _scale(speed, length, time_units)
+        if not speed and not grid.spherical:  # then it is in the unit of x, whatever its own axis is in
+            scale = units.factor(units.stated(named["x"]), length) or 1.0
         if axis == "z":
             pressure = units.pascals(length)
             on_earth = grid.spherical or units.metres(units.stated(named["x"]))
@@ -88,12 +93,14 @@ def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]
 def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout, notes: list[str]) -> np.ndarray | None:
     """The angle from east to the grid's x axis at each node, if `u` points east but x does not."""
     attrs, places = dataset.variables[u].attrs, layout.places
-    if layout.coordinates["x"].attrs.get("standard_name") == "longitude":
+    if str(layout.coordinates["x"].attrs.get("standard_name")) == "longitude":
         return None
     said = str(
-        attrs.get("standard_name") or f"{u} {attrs.get('long_name')} {attrs.get('description')}"
+        str(attrs.get("standard_name", "")) or f"{u} {attrs.get('long_name')} {attrs.get('description')}"
     ).lower()
-    eastward = bool(re.search("east|zonal", said)) and not re.search("grid|i-axis|vozocrtx", said)
+    eastward = (
+        bool(re.search("east|zonal", said)) and not re.search("grid|x_", said) and not attrs.get(ON_FACES)
+    )
     if "GRIB_uvRelativeToGrid" in attrs:  # cfgrib calls winds eastward whatever this flag says
         eastward = not int(attrs["GRIB_uvRelativeToGrid"])
     elif "GRIB_resolutionAndComponentFlags" in attrs:  # the same flag, where ecCodes does not name it

@@ -243,7 +243,7 @@ class Places:
         points = self.points[:, at[self.plane[0]][:, None], at[self.plane[1]]]
         found = np.stack(
             [
-                np.gradient(points, axes[role].values, axis=axis, edge_order=min(2, axes[role].size - 1))
+                np.gradient(points, axes[role].values, axis=axis, edge_order=2 if axes[role].size > 2 else 1)
                 for role, axis in (("x", 2), ("y", 1))
             ]
         )

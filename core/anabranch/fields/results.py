@@ -8,6 +8,7 @@ import xarray as xr
 
 from anabranch.fields.axes import FILE, ROLES, UNNAMED, as_floats, own_name
 from anabranch.fields.layout import GridLayout
+from anabranch.fields.lazy import reordered
 from anabranch.fields.places import LATITUDE, LONGITUDE, projection
 
 _MAPPING = "crs"
@@ -79,13 +80,7 @@ def _at_nodes(angles: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.n
 
 
 def _sorted(result: xr.Dataset, dim: Hashable, falling: bool = False) -> xr.Dataset:
-    order = np.argsort(result.variables[dim].values, kind="stable")[:: -1 if falling else 1]
-    steps = np.diff(order)
-    return (
-        result
-        if (steps == 1).all()
-        else result.isel({dim: slice(None, None, -1) if (steps == -1).all() else order})
-    )
+    return reordered(result, dim, np.argsort(result.variables[dim].values)[:: -1 if falling else 1])
 
 
 def _standard_values(raw: np.ndarray, attrs: Mapping[Any, Any]) -> np.ndarray:
@@ -154,7 +149,9 @@ def in_standard_form(result: xr.Dataset) -> xr.Dataset:
             raw,
             {"input_name": str(dim), "input_falls": int(role != "member" and raw[0] > raw[-1])},
         )
-        result = result.drop_vars(name).assign_coords({dim: (dim, values, attrs), f"input_{role}": way_back})
+        result = result.drop_vars([name]).assign_coords(
+            {dim: (dim, values, attrs), f"input_{role}": way_back}
+        )
         result, names[dim] = result if role == "member" else _sorted(result, dim), role
     result = result.rename({dim: role for dim, role in names.items() if dim != role})
     return result.set_coords(_MAPPING) if _MAPPING in result.variables else result

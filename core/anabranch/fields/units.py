@@ -33,6 +33,7 @@ def _registry() -> Any:
 
     registry: Any = pint.UnitRegistry()
     registry.define("frame = [frame]")
+    registry.define("@alias survey_foot = US_survey_foot")
     return registry
 
 
@@ -47,7 +48,10 @@ def _quantities(text: str) -> list[Any]:
         # pint would work out 9**9**9, however long that takes.
         if len(text) < 80 and rest.strip() and not re.search(r"(?<![a-zA-Z]\*\*)(?<![a-zA-Z]\*\*-)\d", rest):
             try:
-                found.append(_registry().Quantity(float(number or 1), rest.strip()))
+                quantity = _registry().Quantity(float(number or 1), rest.strip())
+                # Celsius and decibels have no factor: twice as many are not twice as much.
+                if (quantity + quantity).to_base_units() == 2 * quantity.to_base_units():
+                    found.append(quantity.to_base_units())
             except Exception:  # pint's parser raises errors of many kinds
                 continue
     return found
@@ -67,10 +71,9 @@ def factor(units: str, wanted: str) -> float | None:
         return COMMON[units][1] / COMMON[wanted][1] if COMMON[units][0] == COMMON[wanted][0] else None
     for own in _quantities(units):
         for other in _quantities(wanted):
-            # A scale with an offset, such as Celsius, has no factor.
-            if own.is_compatible_with(other) and not own.check("K") and other.magnitude:
-                ratio = own.m_as(other.units) / other.magnitude
-                return float(ratio) if 0 < ratio < math.inf else None
+            if own.units == other.units and other.magnitude:
+                ratio = float(f"{own.magnitude / other.magnitude:.15g}")
+                return ratio if 0 < ratio < math.inf else None
     return None
 
 
