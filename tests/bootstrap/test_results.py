@@ -8,11 +8,15 @@ from scipy.spatial import Delaunay
 from scipy.spatial.distance import pdist
 
 from anabranch import InputError, bootstrap, ensemble
+from anabranch.analysis import Outcome
 from anabranch.bootstrap.cost import estimate
 from anabranch.bootstrap.examples import EXAMPLES
 from anabranch.bootstrap.mds import place, surrounded
 from anabranch.fields import vector_field
 from anabranch_connectors.fields import open_fields, write_netcdf
+from anabranch_connectors.jobs.request import Task
+from anabranch_connectors.jobs.results import write_result
+from anabranch_dashboard.analyses.screen import write_report
 from testbed.needs import real_data
 from tests.bootstrap import naive
 from tests.bootstrap.flows import dataset, lamb_oseen, rms, square
@@ -212,3 +216,18 @@ def test_a_result_has_the_axes_of_its_input(form):
     np.testing.assert_array_equal(result.field_u, field.u.astype("f4"))
     xr.align(result, field, join="exact")
     np.testing.assert_array_equal(bootstrap.realization(result, 1, time=1), [result.u[1, 1], result.v[1, 1]])
+
+
+def test_a_result_of_format_1_is_still_drawn_and_redrawn(tmp_path):
+    options = {"count": 3, "spread": 0.1, "form": "centred", "realizations": False}
+    result = bootstrap.analyze(VORTEX, **options)
+    summary, expected = bootstrap.summarize(result), bootstrap.realization(result, 2)
+    old = result.drop_vars(["velocity_error", "curl_error", "divergence_error", "suspect", "noise_length"])
+    old.attrs = {k: v for k, v in old.attrs.items() if k not in ("stated_spread", "vortices", "caveat")}
+    for key in ("median_error", "largest_error", "noise_length", "suspects", "vortices", "form"):
+        del summary[key]
+    np.testing.assert_array_equal(bootstrap.realization(old, 2), expected)
+    task = Task(analysis="bootstrap", source="old.nc", options=options)
+    write_result(Outcome(old, summary), task, tmp_path, lambda share: None)
+    write_report(task, tmp_path, lambda question: {})
+    assert "<h2>Curl and divergence</h2>" in (tmp_path / "report.html").read_text("utf-8")

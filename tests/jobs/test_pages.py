@@ -148,8 +148,8 @@ def test_the_form_is_kept_and_a_finished_job_is_edited_and_run_again(browser, se
         form = page.locator("form[data-analysis=bootstrap]")
         run = form.get_by_role("button", name="Run the bootstrap analysis")
         form.get_by_role("radio", name="Upload").check()
-        upload = form.get_by_label("Files", exact=True)
-        upload.set_input_files(vortex_file(tmp_path / "wind.nc", level=[850, 500]))
+        wind = vortex_file(tmp_path / "wind.nc", level=[850, 500])
+        form.get_by_label("Files", exact=True).set_input_files(wind)
         form.get_by_text("Options").first.click()
         form.locator("[data-option=count]").fill("3")
         form.locator("[data-option=realizations]").select_option("no")
@@ -166,7 +166,7 @@ def test_the_form_is_kept_and_a_finished_job_is_edited_and_run_again(browser, se
 
         page.go_back()
         assert form.locator("[data-option=count]").input_value() == "3"
-        assert upload.evaluate("(input) => input.files[0].name") == "wind.nc"
+        assert form.get_by_text("wind.nc. Nothing is uploaded again.").is_visible()
 
         page.goto(first)
         page.get_by_role("link", name="Edit and run again").click()

@@ -65,7 +65,8 @@ def typical_power(values: np.ndarray) -> float:
     """The variance of normal values, from the least of their squares: the flow may spoil the others."""
     squares = np.square(values.ravel()[:: values.size // 40_000 * 2 + 1])
     kept = max(1, round(_KEPT * len(squares)))
-    return float(np.partition(squares, kept - 1)[:kept].mean(dtype=np.float64)) / _KEPT_POWER
+    squares.partition(kept - 1)
+    return float(squares[:kept].sum()) / kept / _KEPT_POWER
 
 
 def _shapes() -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """The field and the reference ensemble, checked from their coordinates alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,9 +49,13 @@ class Case:
     def steps(self) -> int:
         return len(self.field.times)
 
-    def read(self, step: int) -> np.ndarray:
-        """The field as float32 (2, ny, nx), as the result stores it."""
-        return np.stack([self.field.read(name, time=step) for name in "uv"])
+    def series(self) -> Iterator[np.ndarray]:
+        """Each time's field as float32 (2, ny, nx), as the result stores it. Small ones are read together."""
+        ny, nx = self.surface.shape
+        size = max(1, 1_000_000 // (ny * nx))
+        for start in range(0, self.steps, size):
+            parts = [self.field.read(name, time=slice(start, start + size)) for name in "uv"]
+            yield from np.stack([part.reshape(-1, ny, nx) for part in parts], axis=1)
 
     def read_reference(self, step: int, member: int) -> np.ndarray:
         """A member of the reference, in the field's units."""

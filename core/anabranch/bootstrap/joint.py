@@ -11,13 +11,16 @@ from anabranch.bootstrap.moments import Probe
 from anabranch.bootstrap.resampling import drawer_for
 
 
-def joint_points(case: Case, probes: Mapping[int, Probe], gain: float) -> np.ndarray:
-    """(members, 1 + joint, 2): each member and then its realizations, with the field at the origin."""
+def joint_points(case: Case, fields: np.ndarray, probes: Mapping[int, Probe], gain: float) -> np.ndarray:
+    """(members, 1 + joint, 2): each member and then its realizations, with the field at the origin.
+
+    `fields` is (2, steps, ny, nx).
+    """
     assert case.reference is not None
     members, count = case.reference.members, case.settings.joint
     columns, present = [], np.zeros(members, bool)
     for step, probe in probes.items():
-        field, rows = case.read(step), np.zeros((members, 1 + count, 2 * len(probe.nodes)), np.float32)
+        field, rows = fields[:, step], np.zeros((members, 1 + count, 2 * len(probe.nodes)), np.float32)
         for member in range(members):
             values = case.read_reference(step, member)
             if not np.isfinite(values).all(axis=0).any():

@@ -50,6 +50,11 @@ def mean_draw(sectors: np.ndarray) -> np.ndarray:
     return fft.fftshift(fft.irfft2(power.sum(axis=0), (side, side))) / side**2
 
 
+@lru_cache(maxsize=1)
+def _mean_draw_of(side: int) -> np.ndarray:
+    return mean_draw(sector_map(side))
+
+
 def _gaussian(sigma: float) -> np.ndarray:
     """Weights out to at least three sigma."""
     reach = kernels.TAPS_A_PASS * max(1, int(np.ceil(3 * sigma / kernels.TAPS_A_PASS)))
@@ -103,7 +108,7 @@ class Resampler:
             self.bias += surface.gradient(change.real) + turned(surface.gradient(change.imag))
         else:
             covered = -np.expm1(-settings.rate)
-            centre = inner + covered * (_convolved(wide, mean_draw(sectors)) - inner)
+            centre = inner + covered * (_convolved(wide, _mean_draw_of(side)) - inner)
         # The centre is a ninth sector, listed as often as the others have nodes.
         nodes = np.pad(np.argsort(sectors, axis=None, kind="stable"), (0, side**2 // 8), "edge")
         self._plan = kernels.Plan(

@@ -129,13 +129,12 @@ def analyze(
     """
     case = Case.of(field, (settings or BootstrapSettings()).changed(**options), reference)
     settings, survey, report = case.settings, _Survey(case), progress or (lambda share, stage: None)
-    for step in range(case.steps):
+    for step, values in enumerate(case.series()):
 
         def drawing(share: float, step: int = step) -> None:
             report(0.95 * (step + share) / case.steps, "Drawing realizations")
 
         drawing(0)
-        values = case.read(step)
         if np.isfinite(values).all(axis=0).any():
             survey.add(step, decompose_on(case.surface, values), drawing)
     if not survey.area:
@@ -183,7 +182,7 @@ def _assemble(case: Case, survey: _Survey) -> xr.Dataset:
     if settings.boxes:
         attrs["circulation_boxes"] = json.dumps(settings.boxes)
     if settings.joint:
-        joint = joint_points(case, survey.probes, gain) / np.sqrt(survey.area)
+        joint = joint_points(case, survey.vectors["field"], survey.probes, gain) / np.sqrt(survey.area)
         lists["joint_mds"] = (("reference_member", "joint_draw", "mds_axis"), joint)
     if coverage:
         maps["coverage"], shares = coverage.test(survey.vectors["field"], gain)

@@ -66,7 +66,8 @@ class VortexGauge:
 
     def vortices(self) -> list[Vortex]:
         """Those with the strongest curl, from the strongest."""
-        curl = self._parts.surface.curl(*self._parts.filled)
+        parts = self._parts
+        curl = parts.surface.curl(*parts.filled) if parts.masked.any() else parts.curl
         side = 2 * max(2, min(curl.shape) // 40) + 1
         modes = ("reflect", "wrap" if self.grid.periodic else "reflect")
         smooth = ndimage.uniform_filter(ndimage.uniform_filter(curl, side, mode=modes), side, mode=modes)

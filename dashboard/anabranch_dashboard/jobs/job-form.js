@@ -53,8 +53,10 @@
     sending.onloadend = () => {
       button.disabled = false;
       bar.hidden = true;
-      if (sending.status === 202) location.assign(`${Anabranch.root}jobs/${sending.response.id}`);
-      else showError(form, sending.response?.detail ?? "The service did not answer. Try again.");
+      if (sending.status !== 202) return showError(form, sending.response?.detail ?? "The service did not answer. Try again.");
+      // Back then leads to this request, with its upload.
+      history.replaceState(null, "", `?again=${sending.response.id}`);
+      location.assign(`${Anabranch.root}jobs/${sending.response.id}`);
     };
     showError(form, "");
     button.disabled = true;
@@ -86,18 +88,22 @@
     if (value.length) control.closest("details")?.setAttribute("open", "");
   }
 
-  // The tab's history holds the form, chosen files included, over Back and over the reload after a restart.
+  // The tab keeps the form over Back, and over the reload after a restart. Its storage cannot hold chosen files,
+  // so the history's state holds a copy with them.
+  const STORED = `job form ${location.pathname}${location.search}`;
+
   function remember() {
     const entries = { analysis: panel.querySelector(".choices :checked").value };
     for (const form of forms) {
       const set = [...controls(form)].filter((control) => control.type !== "radio" || control.checked);
       entries[form.dataset.analysis] = Object.fromEntries(set.map((control) => [keyOf(control), valueOf(control)]));
     }
+    sessionStorage.setItem(STORED, JSON.stringify(entries, (key, value) => (key.startsWith("upload ") ? undefined : value)));
     history.replaceState({ entries }, "");
   }
 
   function restore() {
-    const entries = history.state?.entries ?? JSON.parse(panel.dataset.entries);
+    const entries = history.state?.entries ?? JSON.parse(sessionStorage.getItem(STORED) ?? panel.dataset.entries);
     if (entries.analysis) panel.querySelectorAll(".choices input").forEach((radio) => fill(radio, entries.analysis));
     for (const form of forms) {
       for (const control of controls(form)) {

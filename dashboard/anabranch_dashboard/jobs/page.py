@@ -21,10 +21,7 @@ PAGE_ROWS = 25
 
 def jobs_page(visit: Visit) -> Screen:
     service: JobService = visit.state.jobs
-    try:
-        again = service.get(visit.params["again"]) if "again" in visit.params else None
-    except NotFound as error:
-        raise InputError(str(error)) from None
+    again = service.store.get(visit.params["again"]) if "again" in visit.params else None
     form = notice("Your token is read-only.") if visit.read_only else job_form(service, again)
     title = f"Job {again.id}, to edit and run again" if again else "New job"
     body = join(
