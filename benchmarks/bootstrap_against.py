@@ -1,7 +1,7 @@
 """The bootstrap's CPU time beside another checkout's: `python -m benchmarks.bootstrap_against OTHER_PYTHON`.
 
-The two take turns on one thread, and each figure is the least of several. A "call" is `analyze` and `summarize`.
-A "job" also writes result.nc with its realizations.
+The two take turns on one thread, and each figure is the least of several.
+A "call" is `analyze` and `summarize`. A "job" also writes result.nc with its realizations.
 """
 
 import json
