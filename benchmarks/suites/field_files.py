@@ -17,7 +17,7 @@ from anabranch_connectors.fields import open_fields
 from benchmarks.harness import Row, best_seconds, one_core
 
 
-def ours(path: Path) -> None:
+def ours(path: Path | list[Path]) -> None:
     with open_fields(path) as dataset:
         field = vector_field(dataset)
         for name in "uv":
@@ -40,6 +40,18 @@ def rows() -> Iterator[Row]:
             xr.Dataset(dict.fromkeys("uv", (("member", "lat", "lon"), values)), coordinates).to_netcdf(path)
             case = f"NetCDF, {members} x {ny} x {nx}, latitude falling"
             yield compared(case, path, "`xarray.load_dataset`", xr.load_dataset)
+        paths = [folder / f"hour{hour}.nc" for hour in range(12)]
+        for hour, path in enumerate(paths):
+            frame = dict.fromkeys("uv", (("time", "lat", "lon"), values[hour, None]))
+            time = "time", [hour], {"units": "hours since 2020-01-01"}
+            xr.Dataset(frame, coordinates | {"time": time}).to_netcdf(path)
+        yield Row(
+            f"NetCDF, 12 files of {ny} x {nx}",
+            1e3 * best_seconds(lambda: ours(paths)),
+            "ms",
+            "`xarray.concat`",
+            1e3 * best_seconds(lambda: xr.concat([xr.load_dataset(path) for path in paths], "time")),
+        )
         for side in (64, 700):
             table = np.vstack([16.0 * np.indices((side, side)), random.normal(size=(2, side, side))])
             np.savetxt(folder / "piv.txt", table.reshape(4, -1).T, "%.4e", "\t", header="x\ty\tu\tv")

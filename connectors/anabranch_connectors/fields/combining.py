@@ -38,7 +38,7 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
             part = part.swap_dims(step="valid_time")
         part = _in_own_frame(decoded(part), frames)
         part = onto(part, [dim for dim in part.dims if role(part, dim) not in STACKED_ROLES], axes)
-        flat = {dim for dim in part.dims if role(part, dim) not in STACKED_ROLES}
+        flat = set(part.dims) & set(axes)
         for name in (*part.data_vars, *part.indexes):
             variable = part.variables[name]
             if variable.dtype.kind not in "fiub" or len(flat & set(variable.dims)) < 2:
@@ -52,10 +52,18 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
                 key = path.stem  # one image a field, each under its writer's default name
             pieces[key].append((path, part[name]))
     arrays = {name: _whole(group) for name, group in pieces.items()}
-    if any(len(pieces[name]) > 1 and FILE not in array.dims for name, array in arrays.items()):
+    series = {
+        path
+        for name, group in pieces.items()
+        if len(group) > 1 and FILE not in arrays[name].dims
+        for path, _ in group
+    }
+    for name, group in pieces.items():
         # In a series, what has no time of its own is the same in each file, as a mask or the sea floor is.
-        arrays = {name: pieces[name][0][1] if FILE in array.dims else array for name, array in arrays.items()}
-    variables, coordinates, differing = {}, {}, _differing_scalars(list(arrays.values()))  # type: ignore[var-annotated]
+        if FILE in arrays[name].dims and all(path in series for path, _ in group):
+            arrays[name] = group[0][1]
+    coordinates: dict[Hashable, xr.Variable] = {}
+    variables, differing = {}, _differing_scalars(list(arrays.values()))
     for name in sorted(arrays, key=lambda name: -arrays[name].size):
         array = _with_axes(arrays[name], differing)
         array = onto(
@@ -101,7 +109,7 @@ def _in_own_frame(part: xr.Dataset, frames: dict[Any, list[Any]]) -> xr.Dataset:
     known = frames[tuple(map(own_name, places.plane))]
     known += [] if any(map(agrees, known)) else [frame]
     number = list(map(agrees, known)).index(True)
-    part = part.assign_coords(angles)
+    part = part.assign_coords(angles) if angles else part
     return (
         part.rename({name: f"{name}{TWIN}{number}{APART}" for name in (*places.plane, *angles)})
         if number

@@ -81,7 +81,9 @@ def _numbers(path: Path, column: pd.Series, gaps: bool = True) -> np.ndarray:
     values = column.to_numpy()
     if values.dtype == float and (gaps or np.isfinite(values).all()):
         return values
-    numbers = pd.to_numeric(column, errors="coerce").astype(float)
+    numbers = pd.to_numeric(column.map(str) if values.dtype == object else column, errors="coerce").astype(
+        float
+    )
     wrong = numbers.isna() & column.notna() if gaps else ~np.isfinite(numbers)
     if wrong.any():
         line = wrong.idxmax()

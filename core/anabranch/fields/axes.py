@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
@@ -38,6 +39,7 @@ def own_name(dim: Hashable) -> str:
     return str(dim).partition(TWIN)[0]
 
 
+@lru_cache(maxsize=1024)
 def role_named(name: str) -> str | None:
     """The role that a user means by a word such as "level" or "lon"."""
     name = own_name(name).lower()
@@ -46,14 +48,13 @@ def role_named(name: str) -> str | None:
 
 def role_of(dataset: xr.Dataset | xr.Coordinates, name: Hashable) -> tuple[str | None, int]:
     """A coordinate's role, and how sure that is: 2 by attributes, 1 by name, 0 as a last resort."""
-    if name in dataset.variables:
-        coordinate = dataset.variables[name]
+    if (coordinate := dataset.variables.get(name)) is not None:
         standard_name = str(coordinate.attrs.get("standard_name", ""))
         unit = str(coordinate.attrs.get("units", ""))
         if standard_name == "forecast_reference_time":
             return "time", 0
         for role, pattern in _STANDARD_NAMES.items():
-            if re.fullmatch(pattern, standard_name):
+            if standard_name and re.fullmatch(pattern, standard_name):
                 return role, 2
         if degrees := _DEGREES.fullmatch(unit):
             return ("x" if degrees["x"] else "y"), 2

@@ -76,7 +76,7 @@ def _dates(name: Hashable, times: xr.Variable) -> xr.Variable | None:
             form = r"(\d{4})-(\d\d)-(\d\d)(?:[T_ ](\d\d)[:_](\d\d)(?:[:_](\d\d)(?:\.0*)?)?)?Z?\s*"
             found: list[Any] = [re.fullmatch(form, text) for text in values.astype(str)]
             parts = [tuple(map(int, match.groups("0"))) for match in found]  # type: ignore[misc]
-        calendar = str(times.attrs.get("calendar", "proleptic_gregorian")).lower()
+        calendar = str(times.attrs.get("calendar", "")).lower() or "proleptic_gregorian"
         dates = np.array([cftime.datetime(*part, calendar=calendar) for part in parts])
     except (AttributeError, ValueError, OverflowError):
         raise InputError(

@@ -30,33 +30,50 @@ def _numbers(source: xr.Variable, key: str, value: Any) -> np.ndarray:
     return numbers.astype(float)
 
 
+def _marks(source: xr.Variable) -> dict[str, Any]:
+    """What the variable says of its gaps that xarray has not applied."""
+    encoding, keys = source.encoding, (*_MARKS, "valid_range", "valid_min", "valid_max")
+    said = {str(key).lower(): value for key, value in source.attrs.items() if str(key).lower() in keys}
+    stored = np.dtype(encoding.get("dtype", float))
+    if (
+        "source" in encoding
+        and not {"_FillValue", "_Unsigned"} & set(encoding)
+        and stored.str[1:] in _UNWRITTEN
+    ):
+        said.setdefault("_fillvalue", _UNWRITTEN[stored.str[1:]])
+    mark = np.asarray(encoding.get("missing_value", np.zeros((), stored)))
+    if mark.dtype != stored and (stored.kind == "f" or mark.dtype.kind not in "fiu"):  # never exactly equal
+        said["missing_value"] = encoding["missing_value"]
+    return said
+
+
+def marked(source: xr.Variable) -> bool:
+    return bool(_marks(source))
+
+
 def values_at(source: xr.Variable, positions: Mapping[Any, np.ndarray]) -> np.ndarray:
     """As `take`, into a new float array with every axis at its full length, and NaN for every gap."""
     values = np.empty([len(at) for at in positions.values()], np.result_type(source.dtype, np.float32))
     values[...] = take(source, positions)
-    said = {str(key).lower(): value for key, value in (source.encoding | source.attrs).items()}
-    stored = np.dtype(said.get("dtype", float))
-    if "_FillValue" in source.encoding and "_FillValue" not in source.attrs:
-        del said["_fillvalue"]  # xarray has applied it
-    elif "source" in source.encoding and not {"_fillvalue", "_unsigned"} & set(said):
-        said["_fillvalue"] = _UNWRITTEN.get(stored.str[1:], np.nan)
-    if "missing_value" in source.encoding and stored.kind in "iu":
-        del said["missing_value"]
-    scale = float(said.get("scale_factor", 1))
-    slack = 0.25 * abs(scale) * (stored.kind in "iu")
-    low, high = -_LARGEST_VALUE, _LARGEST_VALUE
-    for key in {"valid_range", "valid_min", "valid_max"} & set(said):
-        edges = _numbers(source, key, said[key])
-        ranged = key == "valid_range" and len(edges) == 2
-        lower = (key == "valid_min") == (scale > 0 or np.asarray(said[key]).dtype.kind not in "iu")
-        low = edges.min() - slack if ranged or (len(edges) == 1 and lower) else low
-        high = edges.max() + slack if ranged or (len(edges) == 1 and not lower) else high
+    scale = float(source.encoding.get("scale_factor", 1))
+    slack = 0.25 * abs(scale) * (np.dtype(source.encoding.get("dtype", float)).kind in "iu")
     least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    low, high = -_LARGEST_VALUE, _LARGEST_VALUE
+    for key, said in _marks(source).items():
+        numbers = _numbers(source, key, said)
+        if key in _MARKS:
+            for mark in numbers[np.isfinite(numbers)]:
+                near = slack or 2e-7 * abs(mark)  # a float64 mark in float32 data
+                if least - near <= mark <= most + near:
+                    values[np.abs(values - mark) <= near] = np.nan
+        elif len(numbers) != 1 + (key == "valid_range"):
+            raise InputError(f'A variable\'s {key} is "{said}", but it needs one number for each limit.')
+        elif key == "valid_range":
+            low, high = numbers.min() - slack, numbers.max() + slack
+        elif (key == "valid_min") == (scale > 0):
+            low = numbers[0] - slack
+        else:
+            high = numbers[0] + slack
     if least < low or most > high:
         values[(values < low) | (values > high)] = np.nan
-    for key in set(_MARKS) & set(said):
-        for mark in _numbers(source, key, np.nan if said[key] is None else said[key]):
-            near = slack or 2e-7 * abs(mark)  # a float64 mark in float32 data
-            if least - near <= mark <= most + near:
-                values[np.abs(values - mark) <= near] = np.nan
     return values
