@@ -16,7 +16,7 @@ def _median(a: float, b: float, c: float, d: float, e: float, f: float, g: float
     (a, c), (b, d), (e, g), (f, h) = _ordered(a, c), _ordered(b, d), _ordered(e, g), _ordered(f, h)
     (b, c), (f, g) = _ordered(b, c), _ordered(f, g)
     (a, h), (b, g), (c, f), (d, e) = _ordered(a, h), _ordered(b, g), _ordered(c, f), _ordered(d, e)
-    return np.float32(0.5) * (max(max(a, b), max(c, d)) + min(min(e, f), min(g, h)))
+    return np.float32(0.5) * (max(max(a, b), max(c, d)) + min(min(e, f), min(g, h)))  # type: ignore[return-value]
 
 
 @njit(cache=True, nogil=True)

@@ -58,7 +58,7 @@ class VortexGauge:
         weights[1, :, -1], weights[1, :, 0] = up[:, -1], -up[:, 0]
         (x0, y0), (x1, y1) = (self._place(rows[end], columns[end]) for end in (0, -1))
         return Circulation(
-            value=float((weights * self._parts.filled[:, *window]).sum()),
+            value=float((weights * self._parts.filled[:, window[0], window[1]]).sum()),
             error=float(np.sqrt(self._noise.covariance(weights[None], window)[0, 0])),
             box=(x0, x1, y0, y1),
             gaps=int(self._parts.masked[window][weights.any(axis=0)].sum()),
@@ -109,7 +109,7 @@ class VortexGauge:
             if np.abs(move).max() < 0.01:
                 break
         dy, dx = self._dy[*peak], self._dx[*peak]
-        u, v = down[:2] @ self._parts.filled[:, *window] @ across[:2].T
+        u, v = down[:2] @ self._parts.filled[:, window[0], window[1]] @ across[:2].T
         rotation = 4 * (u[0, 1] * v[1, 0] - u[1, 0] * v[0, 1]) / (dx * dy * sums[0, 0] ** 2)
         if rotation < LEAST_ROTATION or (np.abs(centre - peak) > radii).any():
             return None

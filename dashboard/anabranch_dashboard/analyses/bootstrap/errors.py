@@ -31,7 +31,11 @@ class ErrorCards:
             errors.figure.scatter("x", "y", source=self._suspects, size=3, color="cyan", line_color=None)
             curl = self._maps.maps["curl"].figure
             curl.scatter("x", "y", source=self._centres, size=15, fill_color="white", line_color=INK)
-            middle = {"text_align": "center", "text_baseline": "middle", "text_font_size": "10px"}
+            middle: dict[str, Any] = {
+                "text_align": "center",
+                "text_baseline": "middle",
+                "text_font_size": "10px",
+            }
             curl.text("x", "y", "text", source=self._centres, text_color=INK, **middle)
             self._mark(frame, 0, summary["vortices"])
 

@@ -19,8 +19,8 @@ def joint_card(result: xr.Dataset) -> Block:
         members = np.arange(len(points)).repeat(drawn.shape[1])
         x, y = drawn.reshape(-1, 2).T
         source = ColumnDataSource({"x": x, "y": y, "member": members, "colour": colours[members].tolist()})
-        plot.scatter("x", "y", source=source, marker=marker, size=size, color="colour")
-    plot.add_tools(HoverTool(renderers=list(plot.renderers), tooltips=[("member", "@member")], visible=False))
+        dots = plot.scatter("x", "y", source=source, marker=marker, size=size, color="colour")
+        plot.add_tools(HoverTool(renderers=[dots], tooltips=[("member", "@member")], visible=False))
     plot.scatter([0], [0], marker="square", size=9, color=INK)
     note = "Dots are members, and crosses of their colour are drawn from them. The square is the field."
     return card("The reference's members and their realizations", plot, note=note)
