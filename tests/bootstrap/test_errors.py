@@ -76,6 +76,15 @@ def test_wild_vectors_are_suspect_and_neither_they_nor_gaps_spoil_the_rest():
     assert np.nanmedian(errors[~wild]) == pytest.approx(0.01, rel=0.1)
 
 
+def test_a_field_full_of_gaps_has_unknown_errors():
+    field = noisy(vortex(), 0.01)
+    field[:, np.indices((65, 65)).sum(axis=0) % 2 == 0] = np.nan
+    result = bootstrap.analyze(as_dataset(field), count=2, spread=0.01)
+    assert result.curl_error.isnull().all()
+    assert (result.u.isnull() == result.field_u.isnull()).all()
+    assert "too many gaps" in bootstrap.summarize(result)["headline"]
+
+
 def test_a_smooth_field_has_no_error_and_no_suspect():
     result = bootstrap.analyze(as_dataset(vortex()), count=1)
     assert result.velocity_error.max() < 1e-3 * rms(vortex())

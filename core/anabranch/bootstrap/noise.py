@@ -17,6 +17,8 @@ SUSPECT, WILD = 2.0, 4.0
 out of the estimate of the noise around it."""
 LEAST_SCATTER = 0.015
 """Of the RMS speed. It stands for the 0.1 pixel that PIV's median test allows."""
+LEAST_PATCHES = 9
+"""Of 3 x 3 vectors with no gap, which the least grid has. With fewer, the noise is unknown."""
 MOST_GAPS = 0.2
 """A band is read where less than this share of what it is made from was filled in."""
 
@@ -25,7 +27,7 @@ MOST_GAPS = 0.2
 class Noise:
     """The error of each component of a field. The two components' errors are alike and independent.
 
-    level: (ny, nx), the standard deviation of the correlated noise.
+    level: (ny, nx), the standard deviation of the correlated noise. NaN if it is unknown.
     strays: (ny, nx), that of a suspect vector's own further error, and 0 elsewhere.
     """
 
@@ -106,6 +108,8 @@ def estimate_noise(parts: Parts) -> Noise:
 def _level(field: np.ndarray, masked: np.ndarray, surface: Surface) -> tuple[np.ndarray, Correlation]:
     details = _details(field, masked, surface)
     powers, counts = _powers(details)
+    if counts[0] < LEAST_PATCHES:
+        return np.full(masked.shape, np.nan, np.float32), bands.WHITE
     quiet = int(np.log(powers + 1e-30).sum(axis=1).argmin())
     correlation, expected, shares = bands.fit(powers[quiet], counts)
     # Each node's variance comes from the two finest bands, as far as noise is what they hold. Where the

@@ -54,7 +54,7 @@ class NoiseDrawer:
     def __init__(self, parts: Parts, settings: BootstrapSettings, noise: Noise) -> None:
         self.field, self.batch = parts.field, max(1, 500_000 // parts.field.size)
         self._seed, self._periodic, correlation = settings.seed, parts.surface.periodic, noise.correlation
-        shared, own = noise.level.astype(np.float64) ** 2, noise.strays.astype(np.float64) ** 2
+        shared, own = np.nan_to_num(noise.level).astype(np.float64) ** 2, noise.strays.astype(np.float64) ** 2
         if settings.spread is not None:
             wanted = settings.spread**2 / 2
             found = np.average(shared + own, weights=parts.surface.areas * ~parts.masked)

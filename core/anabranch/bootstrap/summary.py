@@ -65,9 +65,10 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
 
 def _errors(result: xr.Dataset) -> dict[str, Any]:
     errors = result["velocity_error"].values
+    errors = errors[~np.isnan(errors)]
     return {
-        "median_error": float(np.median(errors[~np.isnan(errors)])),
-        "largest_error": float(np.nanmax(errors)),
+        "median_error": float(np.median(errors)) if errors.size else None,
+        "largest_error": float(errors.max()) if errors.size else None,
         "noise_length": float(np.nanmedian(result["noise_length"].values)),
         "suspects": int(result["suspect"].values.sum()),
         "vortices": json.loads(result.attrs["vortices"]),
@@ -87,6 +88,8 @@ def _spread_clause(summary: dict[str, Any], attrs: dict[str, Any]) -> str:
 
 
 def _error_clause(summary: dict[str, Any]) -> str:
+    if summary["median_error"] is None:
+        return "The field has too many gaps to tell its noise"
     clause = f"The field's own noise gives u and v a median error of {_speed(summary, 'median_error')}"
     if suspects := summary["suspects"]:
         clause += f", and {suspects:,} {'vectors are' if suspects > 1 else 'vector is'} suspect"

@@ -123,7 +123,7 @@ class VortexGauge:
             ]
         )
         covariance = self._noise.covariance(weights, window)
-        if sums[0, 0] ** 2 < LEAST_SIGNAL**2 * covariance[2, 2]:
+        if not sums[0, 0] ** 2 >= LEAST_SIGNAL**2 * covariance[2, 2]:
             return None
         errors = np.sqrt(np.diag(inverse @ covariance[:2, :2] @ inverse))
         (x, y), (x_beside, y_beside) = self._place(*centre), self._place(*(centre + errors))

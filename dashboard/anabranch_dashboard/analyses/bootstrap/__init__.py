@@ -66,7 +66,7 @@ def _figures(summary: dict[str, Any]) -> Part:
 
     figures = [("The field, RMS", speed(summary["field_rms"]))]
     figures += [(PARTS[name].split(":")[0], speed(summary["part_rms"][name])) for name in list(PARTS)[1:]]
-    if "median_error" in summary:
+    if summary.get("median_error") is not None:
         figures.append(("Median error of u and v", speed(summary["median_error"])))
         figures.append(("Suspect vectors", f"{summary['suspects']:,}"))
     figures.append(("Spread of the realizations", speed(summary["spread"])))
