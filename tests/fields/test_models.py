@@ -92,6 +92,26 @@ def test_nemo_files_meet_at_the_centres(tmp_path, order):
     np.testing.assert_allclose([result.longitude, result.latitude], ring(i, j), atol=2e-4)
 
 
+def test_a_time_counter_that_only_counts_gives_way_to_the_dates_beside_it(tmp_path):
+    files = [nemo([day])[0] for day in (30, 0)]
+    files = [
+        own.assign_coords(time_centered=own.time_counter.variable.to_base_variable(), time_counter=[0.0])
+        for own in files
+    ]
+    with open_fields(saved(tmp_path, *files)) as dataset:
+        assert scalar_fields(dataset, keep=("time",)).times.tolist() == [0, 30 * 86400]
+
+
+def test_the_corners_of_cells_are_not_taken_for_their_centres():
+    dataset = nemo()[0]
+    corners = {
+        f"bounds_{end}": dataset[f"nav_{end}"].variable + xr.Variable("nvertex", [-1, 1, 1, -1])
+        for end in ("lon", "lat")
+    }
+    fields = scalar_fields(xr.Dataset(corners).merge(dataset))
+    np.testing.assert_array_equal(fields.grid.x, scalar_fields(dataset).grid.x)
+
+
 def test_nemo_files_of_different_areas_are_refused(tmp_path):
     with pytest.raises(InputError, match="must cover one area"):
         found(saved(tmp_path, nemo()[0], *nemo(first=2)[1:]))

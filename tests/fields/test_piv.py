@@ -34,6 +34,8 @@ FORMS = {
     "pandas": ",x,y,u,v,flag\n" + table(np.arange(20).reshape(4, 5), X, Y, U, V, BAD, separator=","),
     "speed first": "x,y,Velocity,u,v,Status\n" + table(X, Y, np.hypot(U, V), U, V, BAD, separator=","),
     "speed as V": "x y V Vx Vy Vx_std flag\n" + table(X, Y, np.hypot(U, V), U, V, 0.1, BAD),
+    "DaVis, with a line of units": "v;u;x;y;isValid\n[m/s];[m/s];[mm];[mm];\n"
+    + table(V, U, X, Y, ~BAD, separator=";"),
     "row left out": table(X, Y, U, V, order=~BAD.ravel()),
     "shuffled": table(X, Y, U, V, BAD, order=np.random.default_rng(0).permutation(20)),
     "TSI": 'TITLE="a b" VARIABLES="X mm", "Y mm", "U m/s", "V m/s", "CHC", ZONE I=5, J=4, F=POINT\n'

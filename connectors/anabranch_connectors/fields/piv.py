@@ -39,6 +39,10 @@ def _separator(line: str) -> str:
     return "\t" if "\t" in line and " " not in line else r"\s+"
 
 
+def _names_x_and_y(columns: list[tuple[str, str]]) -> bool:
+    return all(any(re.fullmatch(_COLUMNS[role], name) for name, _ in columns) for role in "xy")
+
+
 def _columns(header: list[str], separator: str, count: int) -> list[tuple[str, str]]:
     """The (name, units) of each column, as far as the header gives them."""
     text = " ".join(header)
@@ -47,6 +51,12 @@ def _columns(header: list[str], separator: str, count: int) -> list[tuple[str, s
         quoted = quoted if len(quoted) > 1 else ["", ""]
         names = "xyzuv" if "3D" in text and count >= 6 else "xyuv"
         return [(name, quoted[-1] if name in "uv" else quoted[1]) for name in names]
+    # A line of units may stand under the names.
+    if len(header) > 1 and not _names_x_and_y(_columns(header[-1:], separator, count)):
+        named, units = _columns(header[-2:-1], separator, count), re.split(separator, header[-1].strip(" #%"))
+        if _names_x_and_y(named) and len(named) == len(units) and "=" not in header[-1]:
+            stated = [unit.strip(' "[]()') for unit in units]
+            return [(name, unit or own) for (name, own), unit in zip(named, stated, strict=True)]
     if tecplot := re.search(r'VARIABLES\s*=((?:\s*"[^"]*"\s*,?)+)', text, re.IGNORECASE):
         titles = re.findall(r'"([^"]*)"', tecplot[1])
     elif header and separator in header[-1]:

@@ -61,7 +61,7 @@ def role_of(dataset: xr.Dataset | xr.Coordinates, name: Hashable) -> tuple[str |
         axis = str(coordinate.attrs.get("axis", "")).lower()
         if axis in ("x", "y", "z", "t", "e"):
             return {"t": "time", "e": "member"}.get(axis, axis), 2
-        if coordinate.dtype.kind in "Mm" or " since " in unit:
+        if coordinate.dtype.kind in "Mm" or " since " in str(coordinate.encoding.get("units", unit)):
             return "time", 2
         if "positive" in coordinate.attrs or units.pascals(unit):
             return "z", 2

@@ -28,7 +28,7 @@ def decoded(dataset: xr.Dataset, chosen: Collection[str] = ()) -> xr.Dataset:
 def _coordinate(dataset: xr.Dataset, dim: Hashable) -> xr.Variable | None:
     """A better coordinate than the dimension has, if there is one."""
     own, role = dataset.variables.get(dim), role_of(dataset, dim)[0]
-    if own is not None and role == "time" and (own.dtype.kind not in "iu" or "units" in own.attrs):
+    if own is not None and role == "time" and (own.dtype.kind not in "fiu" or "units" in own.attrs):
         return _dates(dim, own)
     if own is not None and role != "time":
         return None

@@ -1,5 +1,6 @@
 """Where the nodes of a projected or curvilinear grid lie on the Earth, and so how large its cells are."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import xarray as xr
 
 from anabranch.errors import InputError
 from anabranch.fields import units
-from anabranch.fields.axes import in_degrees, is_angle, role_named, role_of
+from anabranch.fields.axes import FILE, in_degrees, is_angle, role_named, role_of
 from anabranch.fields.grid import EARTH_RADIUS, is_even
 
 LONGITUDE = {"standard_name": "longitude", "units": "degrees_east"}
@@ -92,23 +93,20 @@ class Places:
         """The file's own two-dimensional x and y by name, as angles or as lengths. Empty if it has none."""
         found: dict[str, Hashable] = {}
         for name, variable in self.dataset.variables.items():
-            if (
-                set(self.plane) <= set(variable.dims)
-                and variable.ndim <= 3
-                and is_angle(self.dataset, name) == angles
+            beside = set(variable.dims) - set(self.plane)
+            # Positions may be repeated for each time or file. Any other axis makes them the cells' corners.
+            if variable.ndim - len(beside) != 2 or any(
+                dim != FILE and role_of(self.dataset, dim)[0] not in ("time", "member") for dim in beside
             ):
-                role = role_of(self.dataset, name)[0] or role_named(str(name).split("_")[0])
-                directed = str(variable.attrs.get("units")).lower() in (
-                    "degree",
-                    "degrees",
-                    "deg",
-                ) and not any(w in str(name).lower() for w in ("lat", "lon"))
-                if (
-                    role in ("x", "y")
-                    and not directed
-                    and (angles or name in ("x_rho", "y_rho") or name in self.dataset.coords)
-                ):
-                    found.setdefault(str(role), name)
+                continue
+            role = role_of(self.dataset, name)[0] or role_named(str(name).split("_")[0])
+            named = re.search("lat|lon" if angles else "^[xy]_rho$", str(name), re.IGNORECASE)
+            if (
+                role in ("x", "y")
+                and is_angle(self.dataset, name) == angles
+                and (named or name in self.dataset.coords)
+            ):
+                found.setdefault(str(role), name)
         return {found[role]: self._still(found[role], angles) for role in "xy"} if len(found) == 2 else {}
 
     def _still(self, name: Hashable, angles: bool) -> xr.Variable:
