@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -15,6 +15,9 @@ from anabranch_connectors.config.stream import StreamConfig
 from anabranch_connectors.kafka.bus import KafkaBus
 from anabranch_connectors.kafka.cluster import KafkaCluster
 from anabranch_connectors.queries.streams import stream_view
+from anabranch_service.health.checkup import check
+from anabranch_service.hosting.runtime import Runtime
+from anabranch_service.hosting.settings import Settings
 from anabranch_service.processing import processor as processing
 from anabranch_service.processing.partitions import Partitions
 from anabranch_service.processing.redis_loop import RedisLoop
@@ -134,6 +137,48 @@ def test_a_stream_moves_from_the_redis_bus_to_kafka_once_it_is_checkpointed(stor
     send(store, bus, PARTS[5:])
     work(partitions := owner(store, bus), bus)
     assert finished(partitions, store) == undisturbed
+
+
+def test_a_bus_topic_that_is_made_again_loses_nothing_that_it_confirms(
+    broker, store, bus, undisturbed, topic_ids
+):
+    send(store, bus, PARTS[:5])
+    work(partitions := owner(store, bus), bus)
+    partitions.release()
+    broker.delete(bus.topic)
+    broker.topic(name=bus.topic)
+
+    def confirmed():
+        with suppress(BusUnavailable):
+            return not send(store, bus, PARTS[5:6])
+
+    wait_for(confirmed, "the new topic to take a message")
+    send(store, bus, PARTS[6:])
+    work(partitions := owner(store, bus), bus)
+    assert finished(partitions, store) == undisturbed
+
+
+def test_after_redis_comes_back_empty_new_streams_work_and_health_says_what_happened(
+    store, redis_url, bus, undisturbed
+):
+    send(store, bus, PARTS[:5])
+    work(partitions := owner(store, bus), bus)
+    store.redis.flushall()
+    send(store, bus, PARTS)
+    assert KafkaBus(bus.cluster, store, bus.topic.removesuffix(".bus"), 1).layout == partitions.layout
+    work(partitions, bus)
+    assert finished(partitions, store) == undisturbed
+    health = check(Runtime(Settings(redis=redis_url, data_dir=store.data_dir))).health
+    assert "does not know 1 of the streams in the data folder" in health.problems[0]
+
+
+def test_trimming_releases_no_reference_that_it_does_not_own(broker, cluster):
+    request = [TopicPartition(broker.topic(), 0, 0)]
+    holders = [request] * 10
+    before = sys.getrefcount(request)
+    for answer in cluster.admin.delete_records(holders[0]).values():
+        answer.result()
+    assert sys.getrefcount(request) == before
 
 
 def test_messages_of_strangers_on_the_topic_stop_nothing(broker, store, bus, undisturbed):

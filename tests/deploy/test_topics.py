@@ -19,7 +19,7 @@ from anabranch_connectors.queries.streams import stream_view
 from anabranch_service.cli import main
 from testbed.kafka import PASSWORD, unique
 from testbed.offline import SIZE, plant
-from testbed.service import Service
+from testbed.service import ANABRANCH, Process, Service
 from testbed.waiting import wait_for
 
 PREFIX = unique("results")
@@ -154,6 +154,49 @@ def test_messages_that_kafka_deleted_unread_are_reported_once(service, broker, c
     assert "offset 10: Kafka deleted 15 messages" in feed(topic)[1]
     feed(topic)
     assert (stored(service, name), service.status(name)["rejected"]) == ([*range(10), *range(25, 30)], 1)
+
+
+def test_a_commit_marker_is_no_lost_message_and_an_open_transaction_no_stall(
+    service, broker, cluster, feed, name, monkeypatch
+):
+    topic = broker.topic()
+    producer = Producer(broker.client_options() | {"transactional.id": topic})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic, numbered(0, 1)[0])
+    producer.commit_transaction()
+    wait_for(lambda: feed(topic) and stored(service, name), "the transaction")
+    cluster.delete_before(topic, {0: 2})
+    producer.begin_transaction()
+    producer.produce(topic, b"not yet")
+    producer.flush()
+    assert (feed(topic)[0], service.status(name)["rejected"]) == (0, 0)
+    monkeypatch.setattr(topic_reader, "REFRESH_SECONDS", 0)
+    monkeypatch.setattr(topic_reader, "STALLED_SECONDS", 0)
+    with closing(TopicReader(cluster, TopicSource(topic=topic), "open", lambda *_: None)) as reader:
+        assert not any(len(reader.read(0.05).values) for _ in range(3))
+
+
+def test_a_topic_that_is_made_again_is_read_from_its_start(service, broker, feed, name, topic_ids):
+    topic, start = unique("again"), 0
+    for stop in (10, 30, 35):  # It ends past where the last one did, and then before.
+        broker.produce(broker.topic(name=topic), numbered(start, stop))
+        assert (feed(topic)[0], feed(topic)[0]) == (0, 0)
+        broker.delete(topic)
+        start = stop
+    assert stored(service, name) == list(range(35))
+
+
+def test_a_feed_outlasts_its_topics_absence(service, broker, name, tmp_path):
+    broker.produce(topic := broker.topic(), numbered(0, 5))
+    command = [*ANABRANCH, "feed", f"kafka://{broker.hosts}/{topic}", "--stream", name, "--url", service.url]
+    service.http.put(f"/streams/{name}").raise_for_status()
+    with Process(command, tmp_path / "log") as feeder:
+        wait_for(lambda: service.status(name)["pending"] == 5, "the first topic")
+        broker.delete(topic)
+        wait_for(lambda: f'has no topic "{topic}" now. Trying again' in feeder.log.read_text(), "the absence")
+        broker.produce(broker.topic(name=topic), numbered(5, 12))
+        wait_for(lambda: service.status(name)["pending"] == 12, "the second topic")
 
 
 def test_csv_and_arrow_topics(service, broker, feed, name):

@@ -33,6 +33,7 @@ class Feed:
     """Sends readers' records to one stream, and counts them.
 
     Attributes:
+        uid: The stream's. With it, nothing goes to a later stream of the same name.
         again: Counts every input as new, even if the stream has had it.
         say: Gets each sentence that the user should read.
         skipped: Records that the stream had had already.
@@ -43,6 +44,7 @@ class Feed:
     pace: Pace = field(default_factory=Pace)
     again: bool = False
     say: Callable[[str], None] = print
+    uid: str | None = None
     sent: int = 0
     skipped: int = 0
     rejected: int = 0
@@ -58,7 +60,9 @@ class Feed:
     def share(self, ingest: Ingest) -> None:
         """Tells the stream what has been learnt of its columns, for its other senders."""
         if (learnt := ingest.stored()) != self._shared:
-            self.api.request("PUT", f"{stream_path(self.stream)}/columns", content=learnt)
+            self.api.request(
+                "PUT", f"{stream_path(self.stream)}/columns", content=learnt, params={"uid": self.uid}
+            )
             self._shared = learnt
 
     def send(self, reader: Reader, baseline: bool = False) -> Iterator[Batch]:
@@ -145,6 +149,7 @@ class Feed:
             "POST",
             f"{stream_path(self.stream)}/records",
             content=msgspec.msgpack.encode(parts),
+            params={"uid": self.uid},
             headers={"Content-Type": CHUNK_MEDIA_TYPE},
         )
         self._tell_of(batch.rejected)

@@ -1,5 +1,6 @@
 """Requests to a running service, with its refusals as plain errors."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -120,7 +121,7 @@ class Api:
         while True:
             waited = time.monotonic() - start
             status = self.json(stream_path(stream))
-            if status["error"]:
+            if status["error"] and self.patience < math.inf:
                 raise ServiceError(f'The stream "{stream}" has stopped: {status["error"]}')
             # The lag is the age of the oldest message on the bus.
             if status["lag"] <= waited and (status["lag"] or not status["queued"]):

@@ -1,5 +1,6 @@
 """A user's topic as a stream's source: batches that name their offsets, so that each record counts once."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from anabranch_connectors.batches import (
     PLACES_PER_MESSAGE,
+    TOPIC_SOURCE,
     Batch,
     Origins,
     Rejected,
@@ -19,9 +21,11 @@ from anabranch_connectors.batches import (
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.ingest.messages import MessageDecoder
 from anabranch_connectors.ingest.streams import Ingest
-from anabranch_connectors.kafka.cluster import KafkaCluster, Topic
-from anabranch_connectors.kafka.topic_reader import Loss, Messages, TopicReader
+from anabranch_connectors.kafka.cluster import NO_ID, KafkaCluster, Topic
+from anabranch_connectors.kafka.topic_reader import Loss, Messages, TopicChanged, TopicReader
+from anabranch_connectors.kafka.witnesses import is_another_topic, witness_of
 
+WITNESS_SECONDS = 10.0
 _NO_RECORDS = pa.table({})
 
 
@@ -45,36 +49,66 @@ class TopicFeed:
         mark_of: Callable[[str], int],
         reading: str = "",
     ) -> None:
-        self._reading = reading
+        self._cluster, self._group, self._reading = cluster, f"anabranch.{name}", reading
         self._marks: dict[int, int] = {}
         self._reached: dict[int, int] = {}
+        self._unsent: dict[str, int] = {}  # Marks, by source.
+        self._witnesses: dict[int, int] = {}
+        self._witnessed = time.monotonic()
+        if (topic := cluster.topic(source.topic)) and topic.id == NO_ID:
+            self._choose_generation(topic, mark_of)
 
         def resume(topic: Topic, partition: int) -> int | None:
             mark = self._marks[partition] = mark_of(self._source(topic, partition))
             return offset_at(mark) if mark else None
 
         self._decoder = MessageDecoder(source, ingest)
-        self.reader = TopicReader(cluster, source, f"anabranch.{name}", resume)
-        self.name = f"kafka:{self.reader.topic.id}"
+        self.reader = TopicReader(cluster, source, self._group, resume)
+        self.name = f"{TOPIC_SOURCE}{self.reader.topic.id}"
 
     @property
     def resumed(self) -> bool:
         return any(self._marks.values())
 
-    def _source(self, topic: Topic, partition: int) -> str:
-        return f"kafka:{topic.name[:100]}:{topic.id}{self._reading}:{partition}"
+    def _source(self, topic: Topic, part: int | str) -> str:
+        return f"{TOPIC_SOURCE}{topic.name[:100]}:{topic.id}{self._reading}:{part}"
+
+    def _choose_generation(self, topic: Topic, mark_of: Callable[[str], int]) -> None:
+        """Where a topic has no id, each one of its name gets a number, and so is a new source."""
+        counter, reading = self._source(topic, "generation"), self._reading
+        generation = mark_of(counter)
+        self._reading = f"{reading}-{generation}" if generation else reading
+        marks = {each: mark_of(self._source(topic, f"witness-{each}")) for each in range(topic.partitions)}
+        self._witnesses = {each: mark for each, mark in marks.items() if mark}
+        if is_another_topic(self._cluster, topic.name, self._group, self._witnesses):
+            self._unsent[counter] = generation + 1
+            self._reading, self._witnesses = f"{reading}-{generation + 1}", {}
+
+    def _take_witnesses(self) -> None:
+        """One for each partition at once, and then newer ones now and then."""
+        topic, latest = self.reader.topic, self.reader.latest
+        due = latest.keys() - self._witnesses.keys()
+        if time.monotonic() > self._witnessed + WITNESS_SECONDS:
+            due, self._witnessed = set(latest), time.monotonic()
+            if is_another_topic(self._cluster, topic.name, self._group, self._witnesses):
+                raise TopicChanged(f'"{topic.name}" was deleted')
+        for each in due:
+            if (witness := witness_of(latest[each])) > self._witnesses.get(each, 0):
+                self._witnesses[each] = self._unsent[self._source(topic, f"witness-{each}")] = witness
 
     def read(self, wait: float) -> list[tuple[Batch, str]]:
         """The next batches with their sources, or none after about `wait` seconds. Send all, in order."""
         reader = self.reader
         messages = reader.read(wait)
-        found = []
-        for partition, offset in reader.starts.items():
-            # An empty range moves the stream's mark, and nothing else.
-            start = Batch(_NO_RECORDS, Roles(()), first_place(offset), first_place(offset))
-            found.append((start, self._source(reader.topic, partition)))
+        if reader.topic.id == NO_ID:
+            self._take_witnesses()
+        for partition, offset in reader.marks.items():
+            self._reached[partition] = offset
+            self._unsent[self._source(reader.topic, partition)] = first_place(offset)
+        # An empty range moves the stream's mark, and nothing else.
+        found = [(Batch(_NO_RECORDS, Roles(()), mark, mark), source) for source, mark in self._unsent.items()]
         batches = [*map(self._lost, reader.losses), *self._batches(messages)]
-        reader.starts, reader.losses = {}, []
+        reader.marks, reader.losses, self._unsent = {}, [], {}
         return [*found, *((batch, self.name) for batch in batches)]
 
     def _batches(self, messages: Messages) -> Iterator[Batch]:

@@ -67,8 +67,9 @@ class TopicReader:
     for each partition, so a message is held until no partition can still deliver an older one.
 
     Attributes:
-        starts: Where each partition that had no place to resume from was started. The caller keeps these, so
-            that "latest" is decided once, and empties it.
+        marks: Offsets before which a partition holds nothing more to read: where one was started, so that
+            "latest" is decided once, or past the markers of transactions. The caller keeps and empties it.
+        latest: The last message that each partition has delivered.
         losses: The caller reports these, and empties it.
     """
 
@@ -82,7 +83,9 @@ class TopicReader:
         if (topic := cluster.topic(source.topic)) is None:
             raise TopicChanged(f'Kafka at {cluster.hosts} has no topic "{source.topic}" now')
         self.topic = topic
-        self.starts: dict[int, int] = {}
+        self.marks: dict[int, int] = {}
+        self.latest: dict[int, Message] = {}
+        self._passed: dict[int, int] = {}  # Marks that must wait for the messages before them.
         self.losses: list[Loss] = []
         self._cluster = cluster
         self._held = _NOTHING
@@ -109,7 +112,7 @@ class TopicReader:
         offsets = {}
         for partition, offset in resumed.items():
             if offset is None:
-                offset = self.starts[partition] = fresh[partition]
+                offset = self.marks[partition] = fresh[partition]
             elif offset < earliest[partition]:
                 self.losses.append(Loss(partition, offset, earliest[partition]))
                 offset = earliest[partition]
@@ -131,7 +134,7 @@ class TopicReader:
     @property
     def caught_up(self) -> bool:
         """True when each partition was last seen at its end, and nothing is held."""
-        return not self._behind and not len(self._held.values)
+        return not self._behind and not self._passed and not len(self._held.values)
 
     def read(self, wait: float) -> Messages:
         """The next messages, oldest first. It may return none, after at most about `wait` seconds."""
@@ -142,6 +145,7 @@ class TopicReader:
         if first is not None:
             self._hold([first, *self._consumer.consume(BATCH, GATHER_SECONDS)])
         elif not len(self._held.values):
+            self._mark_passed()
             return _NOTHING
         return self._release(asked)
 
@@ -170,12 +174,14 @@ class TopicReader:
             # Producers' clocks may step back, but a partition's order must hold.
             times[own] = np.maximum.accumulate(np.maximum(times[own], self._newest.get(partition, -1)))
             self._newest[partition], self._behind[partition] = int(times[own[-1]]), now
-            self._next[partition] = int(offsets[own[-1]]) + 1
+            self._next[partition], self.latest[partition] = int(offsets[own[-1]]) + 1, messages[own[-1]]
+            self._passed.pop(partition, None)
             if ended.get(partition, 0) <= offsets[own[-1]]:
                 ended.pop(partition, None)
         for partition in ended:
             self._behind.pop(partition, None)
-            self._next[partition] = ended[partition]
+            if ended[partition] > self._next[partition]:
+                self._next[partition] = self._passed[partition] = ended[partition]
         fresh: tuple[Any, ...] = (values, partitions, offsets, times)
         self._held = Messages._make(map(np.concatenate, zip(self._held, fresh, strict=True)))
 
@@ -192,6 +198,11 @@ class TopicReader:
         ready, self._held = self._held.take(due), self._held.take(~due)
         self._throttle()
         return ready.take(np.argsort(ready.times, kind="stable"))
+
+    def _mark_passed(self) -> None:
+        """Or a marker that Kafka later expires would be taken for a lost message."""
+        for partition in self._passed.keys() - set(self._held.partitions.tolist()):
+            self.marks[partition] = self._passed.pop(partition)
 
     def _throttle(self) -> None:
         """Pauses the partitions that run far ahead, so that what is held stays bounded."""
@@ -214,9 +225,10 @@ class TopicReader:
             raise TopicChanged(f'"{self.topic.name}" was deleted')
         if topic.partitions > self.topic.partitions:
             added = range(self.topic.partitions, topic.partitions)
-            self.starts.update(starts := self._cluster.offsets(topic.name, added, OffsetSpec.earliest()))
+            self.marks.update(starts := self._cluster.offsets(topic.name, added, OffsetSpec.earliest()))
             self.topic = topic
             self._assign(starts)
+        self._mark_passed()
         self._check_delivery()
 
     def _check_delivery(self) -> None:

@@ -14,7 +14,7 @@ from anabranch import InputError
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
 from anabranch_connectors.config.declaring import declared
-from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.config.stream import StreamConfig, StreamInfo
 from anabranch_connectors.formats.choosing import formats
 from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.queries.answers import SourceProgress
@@ -22,6 +22,7 @@ from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.store.model import NotFound
 from anabranch_service.api.common import StreamName, TheRuntime, TheView, json_response, limited
 from anabranch_service.api.streams import changed
+from anabranch_service.hosting.runtime import Runtime
 from anabranch_service.processing.seen import REQUEST
 
 MAX_SOURCE_LENGTH = 200
@@ -45,6 +46,7 @@ router = APIRouter(prefix="/streams/{name}", tags=["Records"])
 
 
 class _Sending(BaseModel):
+    uid: str | None = Field(None, max_length=64, description="Only the stream with this uid may take them.")
     baseline: bool = Field(False, description="These are normal records, to be learnt from and left out.")
     end: bool = Field(False, description="No more will come: make a group of the records that wait.")
 
@@ -54,7 +56,7 @@ _SETTINGS: dict[str, Any] = {
     for name, kind, setting in declared(StreamConfig)
 }
 Sending: Any = create_model("Sending", __base__=_Sending, **_SETTINGS)
-"""A request's parameters. All but `baseline` and `end` are settings of the stream, and are stored."""
+"""A request's parameters. All but `uid`, `baseline` and `end` are settings of the stream, and are stored."""
 
 
 @dataclass
@@ -89,11 +91,10 @@ def post_records(
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=MAX_SOURCE_LENGTH)] = None,
 ) -> Response:
     """Creates the stream if it is new. Bad records are set aside and counted; the rest are taken."""
-    store, info, stored = runtime.store, None, None
-    with suppress(NotFound):
-        info = store.info(name)
+    store, info, stored = runtime.store, _stream(runtime, name, sending.uid), None
+    if info:
         runtime.sender.wait_for_room(info, _PATIENCE)
-    given = sending.model_dump(exclude_none=True, exclude={"baseline", "end"})
+    given = sending.model_dump(exclude_none=True, exclude=set(_Sending.model_fields))
     config = info.config if info and not given else changed(info.config if info else None, given)
     key = _digest(idempotency_key.encode()) if idempotency_key else None
     source, ingest = REQUEST + (key or secrets.token_hex(10)), None
@@ -150,13 +151,26 @@ def get_columns(view: TheView, runtime: TheRuntime) -> Response:
 
 
 @router.put("/columns", status_code=204, include_in_schema=False)
-def put_columns(view: TheView, runtime: TheRuntime, body: Annotated[bytes, Depends(_body)]) -> None:
+def put_columns(
+    name: StreamName, runtime: TheRuntime, body: Annotated[bytes, Depends(_body)], uid: str | None = None
+) -> None:
+    info = _stream(runtime, name, uid) or runtime.store.info(name)
     try:
         columns = msgspec.json.decode(body, type=Columns)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body is not a stream's columns: {error}.") from None
-    if columns.options == view.info.config.reading:
-        runtime.store.storage(view.info).save_columns(msgspec.json.encode(columns))
+    if columns.options == info.config.reading:
+        runtime.store.storage(info).save_columns(msgspec.json.encode(columns))
+
+
+def _stream(runtime: Runtime, name: str, uid: str | None) -> StreamInfo | None:
+    """The rest of a file must not start a new stream, which would lack its settings and its first records."""
+    info = None
+    with suppress(NotFound):
+        info = runtime.store.info(name)
+    if uid and (info is None or info.uid != uid):
+        raise NotFound(f"The stream {name!r} was deleted while it was being fed. Start again for a new one.")
+    return info
 
 
 def _digest(data: bytes) -> str:

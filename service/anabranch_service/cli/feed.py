@@ -152,9 +152,10 @@ def _prepare(sending: "Feed", options: StreamOptions, reader: "Reader | None") -
     baseline = read_baseline(options.baseline, options.reading, reader) if options.baseline else None
     config = asdict(options.config(reader))
     settings = {name: config[name] for name, *_ in declared(StreamConfig)}
-    sending.api.request(
+    stored = sending.api.request(
         "PUT", stream_path(sending.stream), json=settings | {"method": options.given(StreamSettings)}
     )
+    sending.uid = stored.json()["uid"]
     for _ in sending.send(baseline, baseline=True) if baseline else ():
         pass
 

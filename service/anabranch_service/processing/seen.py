@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch_connectors.batches import Batch, Origins
+from anabranch_connectors.batches import TOPIC_SOURCE, Batch, Origins
 from anabranch_connectors.store.storage import Writes
 
 MAX_SOURCES = 10_000
@@ -27,7 +27,8 @@ class SeenPositions:
         new = np.ones(batch.stop - batch.start, bool)
         for start, stop in had:
             new[max(0, start - batch.start) : max(0, stop - batch.start)] = False
-        self._remember(source, _united([*had, (batch.start, batch.stop)]), writes)
+        start = 0 if source.startswith(TOPIC_SOURCE) else batch.start  # A topic's mark covers all before it.
+        self._remember(source, _united([*had, (start, batch.stop)]), writes)
         return new
 
     def _take_merged(self, origins: Origins, writes: Writes) -> NDArray[np.bool_]:
@@ -50,7 +51,7 @@ class SeenPositions:
         if forgotten is not None:
             del known[forgotten]
         if known is self._files:
-            writes.documents[f"source:{source}"] = b"%d" % ranges[0][1]
+            writes.documents[f"source:{source}"] = b"%d" % (0 if ranges[0][0] else ranges[0][1])
             if forgotten is not None:
                 writes.documents[f"source:{forgotten}"] = writes.documents[f"digest:{forgotten}"] = None
 
