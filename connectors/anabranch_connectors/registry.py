@@ -5,6 +5,7 @@ from anabranch.errors import InputError
 FORMATS = {
     "parquet": "anabranch_connectors.formats.parquet:PARQUET",
     "arrow": "anabranch_connectors.formats.arrow:ARROW",
+    "spreadsheet": "anabranch_connectors.formats.spreadsheet:SPREADSHEET",
     "arff": "anabranch_connectors.formats.arff:ARFF",
     "json": "anabranch_connectors.formats.json_documents:JSON",
     "jsonl": "anabranch_connectors.formats.json_lines:JSON_LINES",

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from anabranch.errors import InputError
-from anabranch.intake.columns import as_columns
+from anabranch.intake.columns import as_columns, unmasked
 from anabranch.stream.engine import SubspaceStream
 from anabranch.stream.settings import DEFAULT_GROUP_SIZE, MIN_GROUP_SIZE, check_group_teaches, group_size_for
 
@@ -104,7 +104,7 @@ class NNGStream(ClusterMixin, BaseEstimator):
                 values, names = as_columns(X)
                 if names == self._variables and values.size and values.T.shape == getattr(X, "shape", None):
                     return values.T
-        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        return validate_data(self, unmasked(X), reset=reset, dtype=np.float64, ensure_all_finite=False)
 
     def _start(self, usual_size: int) -> None:
         settings = self.get_params()

@@ -16,7 +16,7 @@ import pytest
 
 from anabranch import InputError
 from anabranch_connectors.ingest.reader import Reader
-from tests.support.records import assert_is_plant, plant, read
+from tests.support.records import ARFF_HEAD, assert_is_plant, plant, read
 
 FRAME = plant()
 
@@ -64,18 +64,6 @@ def european(number):
 
 
 RECORDS = json.loads(FRAME.to_json(orient="records", date_format="iso"))
-ARFF_HEAD = """% A comment
-@RELATION plant
-@attribute time date "yyyy-MM-dd HH:mm:ss"
-@attribute flow numeric
-@attribute 'pressure in' real
-@attribute count integer
-@attribute state {run,arrêt}
-@attribute ok {True,False}
-
-@data
-% Another
-"""
 
 FORMS = {
     "clean": as_csv(),
@@ -248,7 +236,7 @@ def test_a_date_that_could_be_either_way_round_is_not_guessed(saved):
     ("content", "cause"),
     [
         (zipped("a\n1\n", ["a.csv", "b.csv"]), "archive of 2 files"),
-        (zipped("", ["[Content_Types].xml"]), "Save the sheet as CSV"),
+        (zipped("", ["[Content_Types].xml"]), "not a whole workbook"),
     ],
 )
 def test_an_archive_that_is_not_one_table_is_explained(content, cause, saved):

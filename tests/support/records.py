@@ -10,6 +10,19 @@ import pyarrow as pa
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.ingest.reader import Reader
 
+ARFF_HEAD = """% A comment
+@RELATION plant
+@attribute time date "yyyy-MM-dd HH:mm:ss"
+@attribute flow numeric
+@attribute 'pressure in' real
+@attribute count integer
+@attribute state {run,arrêt}
+@attribute ok {True,False}
+
+@data
+% Another
+"""
+
 
 def plant(records=60, seed=0):
     rng = np.random.default_rng(seed)

@@ -7,9 +7,10 @@ from typing import Annotated, Literal, get_args
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.declaring import Setting, column
+from anabranch_connectors.config.zones import find_zone
 from anabranch_connectors.registry import FORMATS, check_format
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400}
 
@@ -55,6 +56,10 @@ class ReadOptions:
     separator: Annotated[str | None, Setting("Between fields: a character, tab or space.", "MARK")] = None
     header: Annotated[bool | None, Setting("Whether the table has a line of names.", None)] = None
     decimal: Annotated[str | None, Setting("The decimal mark, where 1,234 could be either.", "MARK")] = None
+    sheet: Annotated[str | None, Setting("Of a workbook. By default, the longest.")] = None
+    timezone: Annotated[
+        str | None, Setting("Of times that state none, such as Europe/Berlin or +01:00. Else UTC.", "ZONE")
+    ] = None
     date_order: Annotated[DateOrder | None, Setting("Where 01/02/2024 could be either.", None)] = None
 
     def __post_init__(self) -> None:
@@ -66,6 +71,10 @@ class ReadOptions:
             if getattr(self, name) not in (None, *allowed):
                 listed = ", ".join(f'"{choice}"' for choice in allowed)
                 raise InputError(f'{name} is "{getattr(self, name)}", but it must be one of {listed}.')
+        if self.timezone is not None and find_zone(self.timezone) is None:
+            raise InputError(
+                f'timezone is "{self.timezone[:60]}", but it must be as in Europe/Berlin or +01:00.'
+            )
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '\r\n"\0'):
             raise InputError(
                 f'The separator is "{self.separator}", but it must be one character, such as ";".'

@@ -1,5 +1,6 @@
 """Tables of text: CSV, TSV and columns aligned with spaces. Arrow parses them, block by block."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -38,7 +39,9 @@ def table_pieces(content: Content, find: FindLayout, head_lines: int = SAMPLE_LI
     if layout is None:
         return
     content.notices += layout.notices
-    columns.begin_table(layout.names, layout.separator)
+    columns.begin_table(layout.names, layout.separator, layout.zone)
+    if layout.fields and layout.fields < len(layout.names):
+        columns.short_rows = sorted({*columns.short_rows, layout.fields})
     unclosed = None
     for whole in chain([head], blocks):
         for block in at_most(whole, piece_rows(len(layout.names))):
@@ -50,10 +53,10 @@ def table_pieces(content: Content, find: FindLayout, head_lines: int = SAMPLE_LI
                 continue
             piece, unclosed = _by_arrow(block, layout, columns), None
             if piece is None:
-                piece, unclosed = _by_rows(block, layout, more_may_come=True)
+                piece, unclosed = _by_rows(block, layout, columns, more_may_come=True)
             yield replace(piece, roles=layout.roles)
     if unclosed:
-        yield _by_rows(unclosed, layout, more_may_come=False)[0]
+        yield replace(_by_rows(unclosed, layout, columns, more_may_come=False)[0], roles=layout.roles)
 
 
 def _start(blocks: Iterator[ByteBlock], find: FindLayout, most: int) -> tuple[TableLayout | None, ByteBlock]:
@@ -120,6 +123,8 @@ def _by_arrow(block: ByteBlock, layout: TableLayout, columns: Columns) -> Piece 
         return None
     if any(layout.quote in row.text for row in misfits):
         return None
+    if misfits and (mended := _mended(block, misfits, layout, columns)):
+        return _by_arrow(mended, layout, columns)
     lines = block.first + np.delete(np.arange(block.lines), [row.number - 1 for row in misfits])
     flaws = [
         _misfit(block.first + row.number - 1, row.actual_columns, row.text, layout)
@@ -127,6 +132,36 @@ def _by_arrow(block: ByteBlock, layout: TableLayout, columns: Columns) -> Piece 
         if not (_is_blank(row.text, layout) or row.text.startswith(layout.comment))
     ]
     return _without_blank_rows(Piece(table, lines, flaws), block, layout)
+
+
+def _mended(
+    block: ByteBlock, misfits: list[csv.InvalidRow], layout: TableLayout, columns: Columns
+) -> ByteBlock | None:
+    """The block with those of its misfits that are whole records at full width. None if there is none."""
+    separator, width = layout.separator, len(layout.names)
+    lines: list[bytes] = []
+    records = [row for row in misfits if not row.text.startswith(layout.comment)]
+    _learn_short_rows([row.actual_columns for row in records], block.lines, layout, columns)
+    for row in records:
+        if cells := _at_full_width(row.text.split(separator), width, columns):
+            lines = lines or block.data.split(b"\n")
+            lines[row.number - 1] = separator.join(cells).encode()
+    return block._replace(data=b"\n".join(lines)) if lines else None
+
+
+def _learn_short_rows(widths: list[int], lines: int, layout: TableLayout, columns: Columns) -> None:
+    """A torn line is rare, and may end anywhere. Lines that keep ending at one field leave the rest off."""
+    width = len(layout.names)
+    for fields, count in Counter(widths).items():
+        is_usual = count >= max(2, lines / 200) and width / 2 <= fields < width and fields > 1
+        if is_usual and layout.separator != SPACES and fields not in columns.short_rows:
+            columns.short_rows.append(fields)
+
+
+def _at_full_width(cells: list[str], width: int, columns: Columns) -> list[str] | None:
+    if len(cells) < width:
+        return cells + [""] * (width - len(cells)) if len(cells) in columns.short_rows else None
+    return None if "".join(cells[width:]).strip() else cells[:width]
 
 
 def _without_blank_rows(piece: Piece, block: ByteBlock, layout: TableLayout) -> Piece:
@@ -149,11 +184,16 @@ def _without_blank_rows(piece: Piece, block: ByteBlock, layout: TableLayout) -> 
     return Piece(piece.table.take(kept), piece.lines[kept], piece.flaws)
 
 
-def _by_rows(block: ByteBlock, layout: TableLayout, more_may_come: bool) -> tuple[Piece, ByteBlock | None]:
+def _by_rows(
+    block: ByteBlock, layout: TableLayout, columns: Columns, more_may_come: bool
+) -> tuple[Piece, ByteBlock | None]:
     """The careful way. Also returns the last lines, if they open a quotation that the next may close."""
     lines = block.data.decode(errors="surrogateescape").split("\n")[:-1]
     records, positions, flaws, unclosed = [], [], [], None
-    for start, stop, cells in split_rows(lines, layout):
+    rows = list(split_rows(lines, layout))
+    widths = [len(row.cells) for row in rows if row.cells and not lines[row.start].startswith(layout.comment)]
+    _learn_short_rows(widths, block.lines, layout, columns)
+    for start, stop, cells in rows:
         text = "\n".join(lines[start:stop])
         if _is_blank(text, layout) or (
             text.startswith(layout.comment) and len(cells or ()) != len(layout.names)
@@ -168,11 +208,11 @@ def _by_rows(block: ByteBlock, layout: TableLayout, more_may_come: bool) -> tupl
             flaws.append(Flaw(block.first + start, f"it {NOT_UTF8}", shown))
         elif cells is None:
             flaws.append(Flaw(block.first + start, "it opens a quotation that is never closed.", text))
-        elif len(cells) != len(layout.names):
-            flaws.append(_misfit(block.first + start, len(cells), text, layout))
-        else:
-            records.append(cells)
+        elif record := _at_full_width(cells, len(layout.names), columns):
+            records.append(record)
             positions.append(block.first + start)
+        else:
+            flaws.append(_misfit(block.first + start, len(cells), text, layout))
     by_column = zip(*records, strict=True) if records else [[]] * len(layout.names)
     table = pa.table([pa.array(cells, pa.string()) for cells in by_column], layout.names)
     return Piece(table, np.array(positions, np.int64), flaws), unclosed

@@ -32,7 +32,7 @@ UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
     b"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
-    b"PK\x03\x04": lambda file: _only_member(zipfile.ZipFile(seekable(file))),
+    b"PK\x03\x04": lambda file: _only_member(seekable(file)),
     **{b"BZh%d1AY&" % level: bz2.open for level in range(1, 10)},
 }
 
@@ -148,10 +148,13 @@ def check_expansion(plain: int, packed: int) -> None:
         )
 
 
-def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    """A workbook is an archive too, and stays as it is."""
+    archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
     if "[Content_Types].xml" in names or "content.xml" in names:
-        raise InputError("it is a spreadsheet's workbook. Save the sheet as CSV.")
+        file.seek(0)
+        return file
     if len(names) != 1:
         raise InputError(f"it is an archive of {len(names):,} files. Unpack it, and name the files in order.")
     return archive.open(names[0])

@@ -15,7 +15,13 @@ MOST_LINES_A_RECORD = 100
 
 @dataclass(frozen=True, slots=True)
 class TableLayout:
-    """`skip` is the number of lines before the first record, and `roles` has those that the file states."""
+    """How a table's lines are read.
+
+    Attributes:
+        skip: The number of lines before the first record.
+        fields: How many most records have, if not one for each name.
+        roles: Those that the file states. `zone` is the time zone that it states.
+    """
 
     names: list[str]
     separator: str = ","
@@ -24,6 +30,8 @@ class TableLayout:
     escape: str | None = None
     comment: str = "#"
     notices: list[str] = field(default_factory=list)
+    fields: int | None = None
+    zone: str | None = None
     roles: dict[str, StatedRole] = field(default_factory=dict)
 
 

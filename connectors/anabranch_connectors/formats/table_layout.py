@@ -9,13 +9,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_COLUMNS
+from anabranch_connectors.config.zones import zone_stated_in
 from anabranch_connectors.formats.rows import SPACES, TableLayout, is_undecodable, single_spaced, split_rows
 from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
+from anabranch_connectors.records.dates import are_dates
 from anabranch_connectors.records.pieces import NOT_UTF8, quoted, unique_names
+from anabranch_connectors.records.times import is_named_like_time
 
 SEPARATORS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 1_000
@@ -43,7 +47,11 @@ class _Row:
 
 
 def table_layout(
-    lines: list[str], complete: bool, columns: Columns, usual_names: Sequence[str] = ()
+    lines: list[str],
+    complete: bool,
+    columns: Columns,
+    usual_names: Sequence[str] = (),
+    separator: str | None = None,
 ) -> TableLayout | None:
     """None while more lines may come and these hold no record yet. `usual_names` stand in for a header."""
     options = columns.options
@@ -52,7 +60,7 @@ def table_layout(
     is_familiar = (
         bool(columns.separator) and lines[0].count(columns.separator or "") == len(columns.header) - 1 > 0
     )
-    separator = options.separator or (is_familiar and columns.separator) or _separator(lines)
+    separator = separator or options.separator or (is_familiar and columns.separator) or _separator(lines)
     rows = _sample(lines, separator, options.missing, FEWEST_RECORDS if is_familiar else SAMPLE_RECORDS)
     records = _usual_records(rows)
     if not rows or not (records or complete):
@@ -61,7 +69,9 @@ def table_layout(
         _header_and_first(rows, records, options.header) if records else _of_text(rows, options.header)
     )
     names = _names(header, lines[header.start], separator, records) if header else []
-    if len(records) > 2 and abs(len(names) - len(records[0])) > 1:
+    if len(records) > 2 and not _fits(
+        names, rows[rows.index(header) + 1 :] if header else [], records, separator
+    ):
         header = None  # a title
     if header is None:
         names = [str(index) for index in range(len((records or rows)[0]))]
@@ -80,7 +90,35 @@ def table_layout(
         notices.append(f"Skipped {len(skipped) - MOST_NOTICES:,} more before line {first + 1}.")
     if header and any(header.kinds) and options.header is None:
         notices.append(f"Took line {header.start + 1} as the header. If it is a record, pass --no-header.")
-    return TableLayout(unique_names(names), separator, first, notices=notices)
+    fields = len(records[0]) if header and records and separator != SPACES else None
+    if fields and fields < len(names):
+        notices.append(
+            f"Most records end before the column {quoted(names[fields])}. The rest is read as gaps."
+        )
+    above = (row for row in rows if row.start < first and row is not header)
+    zone = next(filter(None, (_zone(row, lines[row.start], header) for row in above)), None)
+    return TableLayout(unique_names(names), separator, first, notices=notices, fields=fields, zone=zone)
+
+
+def _fits(names: list[str], below: list[_Row], records: list[_Row], separator: str) -> bool:
+    """Records may leave off a header's last columns, if some have them, or its time stands over theirs."""
+    if abs(len(names) - len(records[0])) <= 1:
+        return True
+    is_dated = any(
+        is_named_like_time(name) and are_dates([cell])
+        for name, cell in zip(names, records[0].cells, strict=False)
+    )
+    has_full = any(len(row) == len(names) and any(row.kinds) for row in below)
+    return len(names) > len(records[0]) and separator != SPACES and (is_dated or has_full)
+
+
+def _zone(row: _Row, line: str, header: _Row | None) -> str | None:
+    """From a line such as "Time zone: UTC+2", or from a row of units."""
+    if said := re.search(r"(?:time.?zone|times?(?:tamps)? (?:are )?in)\W*?([\w+-].*)", line[:200], re.I):
+        return zone_stated_in(re.sub(r'[,;\t"\x1f ]+$', "", said[1]))
+    names = header.cells if header and row.start > header.start else []
+    units = (unit for name, unit in zip(names, row.cells, strict=False) if is_named_like_time(name))
+    return next(filter(None, map(zone_stated_in, units)), None)
 
 
 def _refuse_other_than_text(lines: list[str]) -> None:
@@ -158,6 +196,11 @@ def _usual_records(rows: list[_Row]) -> list[_Row]:
     return [row for row in later if len(row) == usual]
 
 
+def _filled(row: _Row) -> int:
+    """Its length without the empty cells at its end."""
+    return max(index for index, cell in enumerate([" x", *row.cells]) if cell.strip())
+
+
 def _of_text(rows: list[_Row], has_header: bool | None) -> tuple[_Row | None, int]:
     """For a table that shows no number yet."""
     widest = max(rows, key=len)
@@ -171,11 +214,19 @@ def _header_and_first(
     width = len(records[0])
     counts = [Counter(row.kinds[column] for row in records) for column in range(width)]
     numeric = [column for column, count in enumerate(counts) if count[True] >= max(1, count[False])]
+    dated = [
+        column for column, cell in enumerate(records[0].cells) if counts[column][False] and are_dates([cell])
+    ]
     fewest = min(row.kinds.count(True) for row in records)
 
     def is_record(row: _Row) -> bool:
         is_full = len(row) == width and 2 * row.kinds.count(True) > fewest
-        return is_full and 2 * row.words(numeric) < len(numeric)
+        has_title = any(
+            row.kinds[column] is False and not re.search(r"\d", row.cells[column])
+            for column in dated
+            if is_full
+        )
+        return is_full and 2 * row.words(numeric) < len(numeric) and not has_title
 
     def may_be_header(row: _Row) -> bool:
         if row.is_comment and len(row) != width:
@@ -185,18 +236,48 @@ def _header_and_first(
 
     def is_units(row: _Row) -> bool:
         has_units = row.words(numeric) > 0 or "-" in row.cells
-        return row.is_comment or (has_units and not any(row.kinds) and len(row) >= width - 1)
+        return row.is_comment or (has_units and not any(row.kinds) and len(row) >= filled - 1)
 
     def is_damaged_record(row: _Row) -> bool:
         only_gaps = len(row) == width and not row.words(numeric)
         return not row.is_comment and (only_gaps or row.kinds.count(True) > row.kinds.count(False))
 
-    def fitness(row: _Row) -> tuple[bool, bool, int]:
+    def fitness(row: _Row) -> tuple[int, ...]:
         """A title, a row of units and a row of group names each have fewer distinct words than the header."""
-        return abs(len(row) - width) <= 1, not any(row.kinds), len(set(row.cells) - {""})
+        names_time = any(is_named_like_time(row.cells[column]) for column in dated if column < len(row))
+        is_apart = any(row.stop <= line < last_words for line in blank)
+        return (
+            len(row) >= filled - 1,
+            not any(row.kinds),
+            not is_apart,
+            names_time,
+            len(row) <= width + 1,
+            len(set(row.cells) - {""}),
+        )
 
+    filled = max(_filled(row) for row in records)
     first = next(filter(is_record, rows), records[0])
+    # A logger's own settings may look like a record or two, above the real header.
+    for row in [row for row in rows if first.start < row.start < records[0].start][:2]:
+        is_new = all(row.cells != other.cells for other in rows if other.start < row.start)
+        if (
+            is_new
+            and row.kinds.count(False) == len(set(row.cells) - {""}) >= max(filled, 2)
+            and may_be_header(row)
+        ):
+            first = next(
+                other
+                for other in rows
+                if other.start > row.start and (is_record(other) or other is records[0])
+            )
     above = [row for row in rows if row.start < first.start]
+    words = [
+        row.start
+        for row in above
+        if may_be_header(row) and len(set(row.cells) - {""}) >= filled and not row.is_comment
+    ]
+    last_words = max(words, default=0)
+    blank = [row.stop for row, following in pairwise(above) if following.start > row.stop][-1:]
     header = max(filter(may_be_header, above), key=fitness, default=None) if has_header is not False else None
     if header:
         below = (row for row in above if row.start > header.start and not is_units(row))
@@ -231,14 +312,20 @@ def _names(header: _Row, line: str, separator: str, records: list[_Row]) -> list
             del cells[dates[0] + 1]  # the name of the time of day, which is now part of the date
     if len(cells) > width == sum(map(bool, cells)):
         return list(filter(None, cells))  # aligned with several tabs, or ended by a separator
-    if len(cells) == width - 1 and all(row.kinds[-1] is None for row in records):
-        return [*cells, ""]
+    if len(cells) < width and all(kind is None for row in records for kind in row.kinds[len(cells) :]):
+        return cells + [""] * (width - len(cells))
     if len(cells) == width + 1 and not cells[-1].strip():
         return cells[:-1]
     index = [row.cells[0] for row in records if row.cells[0].isdecimal() or not row.kinds[0]]
     if len(cells) == width - 1 > 1 and len(set(index)) == len(records) > 1:
         return ["", *cells]  # R and pandas name no index column
-    if abs(len(cells) - width) == 1 and len(records) > 2:
+    # A date and its time of day under two names would put each later value under the wrong one.
+    may_lack_last = (
+        len(cells) > width
+        and separator != SPACES
+        and not (sum(map(is_named_like_time, cells[:2])) == 2 and records[0].kinds[1:2] == [True])
+    )
+    if abs(len(cells) - width) == 1 and len(records) > 2 and not may_lack_last:
         raise InputError(
             f"line {header.start + 1} ({quoted(line)}) has {len(cells):,} names, "
             f"but the records have {width:,} fields. If it is a title, pass --no-header. "

@@ -65,6 +65,11 @@ class MessageDecoder:
         self._read_messages = make(self.ingest.columns, self._source) if make else lambda values: None
 
     def decode(self, values: Sequence[bytes | None]) -> Decoded:
+        decoded = self._decode(values)
+        self.ingest.watch_order(decoded.batches)
+        return decoded
+
+    def _decode(self, values: Sequence[bytes | None]) -> Decoded:
         self._decoded += 1
         if self._decoded % _SHAPE_BATCHES == 0:
             self._start_afresh()

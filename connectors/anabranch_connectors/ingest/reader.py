@@ -10,6 +10,7 @@ from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.ingest.streams import Ingest, naming
+from anabranch_connectors.ingest.turning import oldest_first
 from anabranch_connectors.records.columns import listed
 from anabranch_connectors.registry import SOURCES
 from anabranch_connectors.sources.contract import Source
@@ -103,7 +104,10 @@ class Reader:
             with naming(source.name):
                 pieces = source.pieces(self.columns, self.notices)
                 name = Path(source.name).name
-                for batch in self.ingest.batches(pieces, name, before, whole=not is_followed, ahead=True):
+                batches = self.ingest.batches(pieces, name, before, whole=not is_followed, ahead=True)
+                for batch in oldest_first(
+                    batches, name, self.notices, source.size is not None and not is_followed
+                ):
                     self.records += len(batch.table)
                     self.rejected += len(batch.rejected)
                     yield batch

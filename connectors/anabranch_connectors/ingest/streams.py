@@ -7,16 +7,22 @@ from dataclasses import replace
 from email.message import Message
 
 import msgspec
+import numpy as np
 
 from anabranch.errors import InputError
 from anabranch_connectors.batches import Batch, Rejected
 from anabranch_connectors.config.reading import MAX_BODY_BYTES, MAX_BODY_VALUES, ReadOptions
 from anabranch_connectors.formats import choosing, inputs
-from anabranch_connectors.records import numbers
+from anabranch_connectors.ingest.turning import oldest_first
+from anabranch_connectors.records import numbers, times
 from anabranch_connectors.records.cells import to_batches
 from anabranch_connectors.records.columns import Columns, listed
 from anabranch_connectors.records.pieces import Piece, quoted
 
+WATCHED_TIMES = 20
+NEWEST_FIRST = (
+    "Records come newest first, so every rise shows as a fall. Send them oldest first, or as one file."
+)
 HOPELESS_AFTER = 10_000
 """Input that starts with this many bad records and no good one is refused without reading on."""
 
@@ -27,6 +33,9 @@ class Ingest:
     Args:
         stored: What `stored()` gave after the stream's last input. It is dropped if the options have changed.
         lenient: Lets the options name columns that have not come, as a stream's first records may lack some.
+
+    Attributes:
+        notices: Sentences on the last body, such as on a skipped title.
 
     Example:
         >>> first = Ingest()
@@ -40,6 +49,7 @@ class Ingest:
         self, options: ReadOptions | None = None, stored: bytes | None = None, lenient: bool = True
     ) -> None:
         self.options = options or ReadOptions()
+        self.notices: list[str] = []
         known = msgspec.json.decode(stored, type=Columns) if stored else None
         self.columns = known if known and known.options == self.options else Columns(self.options)
         self.columns.lenient = lenient
@@ -54,12 +64,39 @@ class Ingest:
         encoding = header.get_content_charset(self.options.encoding)
         self.columns.options = replace(self.options, encoding=encoding)
         with naming("the body"):
-            return self.in_memory(data, "the body", choosing.suggested_by(header.get_content_type()))
+            hint, self.notices = choosing.suggested_by(header.get_content_type()), []
+            read = self.in_memory(data, "the body", hint, notices=self.notices)
+            batches = list(oldest_first(read, "the body", self.notices, can_turn=True))
+        self.watch_order(batches, were_turned=batches[0] is not read[0])
+        return batches
 
-    def in_memory(self, data: bytes, name: str, hint: str | None = None, whole: bool = True) -> list[Batch]:
+    def watch_order(self, batches: list[Batch], were_turned: bool = False) -> None:
+        """Says so if a stream's first requests or messages come newest first, which cannot be mended."""
+        first = self.columns.first_times
+        for batch in batches[: 1 if were_turned else None]:
+            if len(first) < WATCHED_TIMES and (time := batch.roles.time) and len(batch.table):
+                seconds = numbers.floats(batch.table[time].combine_chunks())
+                # A body that was turned round rises within itself, so its start stands for it.
+                seconds = seconds[np.isfinite(seconds)][: 1 if were_turned else None]
+                first[:] = list(dict.fromkeys([*first, *seconds.tolist()]))[:WATCHED_TIMES]
+            if batch.roles.time and times.is_falling(np.array(first), 1 if were_turned else 5):
+                batch.roles.left_out[batch.roles.time] = f"the records' time. {NEWEST_FIRST}"
+                self.notices = [NEWEST_FIRST]
+
+    def in_memory(
+        self,
+        data: bytes,
+        name: str,
+        hint: str | None = None,
+        whole: bool = True,
+        notices: list[str] | None = None,
+    ) -> list[Batch]:
         """All the batches of some bytes, within the limits for a request."""
         file, batches, values = io.BytesIO(data), [], 0
-        pieces = choosing.pieces_of(inputs.file_chunks(file), file, self.columns, [], hint, MAX_BODY_BYTES)
+        notices = [] if notices is None else notices
+        pieces = choosing.pieces_of(
+            inputs.file_chunks(file), file, self.columns, notices, hint, MAX_BODY_BYTES
+        )
         for batch in self.batches(pieces, name, whole=whole):
             batches.append(batch)
             values += (batch.stop - batch.start) * max(len(self.columns.known), 8) + 100 * len(batch.rejected)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from anabranch_connectors.batches import Batch, Rejected, Roles
 from anabranch_connectors.records import numbers, times
+from anabranch_connectors.records.clock import record_times
 from anabranch_connectors.records.columns import (
     CALM_VALUES,
     SETTLED_AFTER,
@@ -42,6 +43,7 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
     columns.take_stated(piece.roles)
     known = {name: column for name, column in columns.known.items() if name in cells}
     seen = {name: SETTLED_AFTER if ahead else column.seen for name, column in known.items()}
+    seconds, time_parts = record_times(cells, columns, ahead)
     turning = columns.learn(cells)
     if ahead:
         turning = {}
@@ -49,21 +51,29 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
     values, strays = _values(measured, columns)
     causes: Causes = {}
     blemishes: Causes = {}
+    doubtful: list[int] = []
     for name, found in values.items():
         column, is_stray = known[name], strays.get(name)
         if is_stray is None and column.calm == CALM_VALUES and name not in turning:
             continue
         counted = turning.get(name, np.ones(len(found), bool))
         is_stray = counted & (False if is_stray is None else is_stray)
-        is_rare, is_text = _weigh_strays(column, is_stray, counted & ~np.isnan(found), seen[name], ahead)
+        is_rare, is_first, is_text = _weigh_strays(
+            column, is_stray, counted & ~np.isnan(found), seen[name], ahead
+        )
         _blame(causes, is_rare, name, cells[name], "numbers")
         _blame(blemishes, is_stray & ~is_rare, name, cells[name], "numbers")
+        doubtful += np.flatnonzero(is_first).tolist()
         if (unread := np.flatnonzero(is_stray & ~is_rare)).size and column.unread is None:
             column.unread = str(cells[name][int(unread[0])])[:100]
         if is_text.any() or name in turning:
             turning[name] = counted & ~is_text
             values[name] = np.where(counted, found, np.nan)
-    time, seconds = _seconds(cells, columns, causes)
+    time = next(iter(time_parts), None)
+    for name, part in time_parts.items():
+        if (failed := np.isnan(part)).any():
+            filled = numbers.tidied(numbers.strings(cells[name]), columns.options.missing).is_valid()
+            _blame(causes, failed & np.asarray(filled), name, cells[name], "times")
     empty = np.ones(len(piece.lines), bool)
     for variable in values.values():
         if not (empty := empty & np.isnan(variable)).any():
@@ -85,7 +95,7 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
         for position, (line, cause, text) in zip(places.tolist(), flaws, strict=True)
     ]
     positions = np.delete(np.arange(start, start + len(kept) + len(flaws)), places - start)
-    is_blemished = np.isin(kept, list(blemishes))
+    is_blemished = np.isin(kept, doubtful)
     changes = (np.flatnonzero(np.diff(is_variable[kept])) + 1 for is_variable in turning.values())
     edges = sorted({0, *(int(row) for rows in changes for row in rows)})
     label = next((name for name in known if known[name].role == "label"), None)
@@ -115,8 +125,8 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
 
 def _weigh_strays(
     column: Column, is_stray: Mask, is_number: Mask, seen: int, ahead: bool
-) -> tuple[Mask, Mask]:
-    """The rows whose text is rare, and so marks a damaged record; and those where the column has turned text.
+) -> tuple[Mask, Mask, Mask]:
+    """The rows whose text is rare, and so marks damage; is the first for a while; and has taken over.
 
     Text is rare only among a column's settled values: before that, it may yet prove to be the rule.
     """
@@ -128,9 +138,9 @@ def _weigh_strays(
     last_number = np.maximum.accumulate(np.where(is_stray[rows], -1 - column.run, order))
     runs = np.append(column.run, order - last_number)
     column.calm, column.run = int(min(calm, CALM_VALUES)), int(min(runs[-1], TURNED_AFTER))
-    is_rare = np.zeros_like(is_stray)
-    is_rare[rows[strays[rare]]] = True
-    return is_rare, runs[np.cumsum(is_stray | is_number)] >= TURNED_AFTER
+    is_rare, is_first = np.zeros((2, len(is_stray)), bool)
+    is_rare[rows[strays]], is_first[rows[strays]] = rare, is_calm
+    return is_rare, is_first, runs[np.cumsum(is_stray | is_number)] >= TURNED_AFTER
 
 
 def _flaws(cells: dict[str, pa.Array], lines: NDArray[np.int64], causes: Causes) -> list[Flaw]:
@@ -182,42 +192,6 @@ def _values(cells: dict[str, pa.Array], columns: Columns) -> tuple[dict[str, Val
     if gaps := numbers.gap_numbers(missing):
         values = {name: np.where(np.isin(found, gaps), np.nan, found) for name, found in values.items()}
     return values, strays
-
-
-def _seconds(
-    cells: dict[str, pa.Array], columns: Columns, causes: Causes
-) -> tuple[str | None, NDArray[np.float64]]:
-    """The time column's name, and its values with any separate time of day added."""
-    first, total = None, np.empty(0)
-    for name in columns.named("time", "clock"):
-        column, array = columns.known[name], cells.get(name)
-        if array is None or (column.role == "time" and column.notation is None):
-            continue
-        in_numbers = column.notation in (*times.UNITS, "days")
-        if times.is_temporal(array):
-            seconds = times.from_temporal(array)
-        elif in_numbers and is_numeric(array):
-            seconds = times.from_numbers(numbers.floats(array), column.notation or "")
-        else:
-            array = numbers.strings(array)
-            if column.role == "clock":
-                seconds = times.from_clock(array)
-            elif in_numbers:
-                plain = pc.replace_substring(array, ",", ".")
-                seconds = times.from_numbers(
-                    numbers.parsed(pc.utf8_lower(plain), ".")[0], column.notation or ""
-                )
-            else:
-                seconds = times.from_text(array, column.notation or "")
-            if (failed := np.isnan(seconds)).any():
-                filled = np.asarray(numbers.tidied(array, columns.options.missing).is_valid())
-                _blame(causes, failed & filled, name, array, "times")
-        if first is None:
-            first, total = name, seconds
-        else:
-            date, clock = (total, seconds) if column.role == "clock" else (seconds, total)
-            total = np.where(date % times.SECONDS_A_DAY == 0, date + clock, date)
-    return first, np.where(np.abs(total) < times.YEAR_10000, total, np.nan)
 
 
 def _blame(causes: Causes, bad: NDArray[np.bool_], name: str, cells: pa.Array, held: str) -> None:

@@ -71,7 +71,8 @@ class Column:
 class Columns:
     """What is known of one stream's columns. Reading updates it, and msgspec can store it.
 
-    `header` and `separator` are those of the last table of text, for a later part that has no header.
+    `header`, `separator`, `zone` and `short_rows` (how many fields its shorter records have) are those of the
+    last table of text, for a later part that has no header. `first_times` shows which way a feed runs.
     `lenient` lets the options name columns that have not come, as a stream's first records may lack some.
     """
 
@@ -81,6 +82,9 @@ class Columns:
     separator: str | None = None
     decimal: str | None = None
     lenient: bool = False
+    short_rows: list[int] = field(default_factory=list)
+    zone: str | None = None
+    first_times: list[float] = field(default_factory=list)
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name, column in self.known.items() if column.role in roles]
@@ -127,13 +131,15 @@ class Columns:
         settled = column.role == "variable" and column.seen >= SETTLED_AFTER
         return settled and not column.dressed and column.notation in (None, mark)
 
-    def begin_table(self, header: list[str], separator: str) -> None:
+    def begin_table(self, header: list[str], separator: str, zone: str | None = None) -> None:
         if separator != self.separator:
             # Another kind of file may spell its numbers another way.
             self.decimal = None
             for name in self.variables:
                 self.known[name].notation = None
-        self.header, self.separator = header, separator
+        if header != self.header:
+            self.short_rows, self.zone = [], None
+        self.header, self.separator, self.zone = header, separator, zone or self.zone
         self.meet(header)
 
     def meet(self, names: Sequence[str]) -> None:
@@ -212,22 +218,15 @@ class Columns:
 
         For each column whose role changed on the way, returns the rows at which it was a variable.
         """
-        turning, times_known = {}, self.named("time")
+        turning = {}
         for name, array in cells.items():
             column = self.known[name]
             if array.null_count == len(array):
                 continue
-            if column.role == "time" and column.notation is None:
-                self._learn_named_time(name, column, array)
-            elif column.role in ("empty", "variable", "text") and column.seen < SETTLED_AFTER:
-                if column.role == "empty":
-                    has_time = any(time in cells for time in times_known)
-                    if self._learn_time(name, column, array, may_be_time=not has_time):
-                        times_known = self.named("time")
-                        continue
-                if turns := self._learn_role(name, column, array):
-                    to_come = len(turns) - np.searchsorted(turns, np.arange(len(array)), "right")
-                    turning[name] = (to_come % 2 == 1) != column.has_enough_numbers
+            is_open = column.role in ("empty", "variable", "text") and column.seen < SETTLED_AFTER
+            if is_open and (turns := self._learn_role(name, column, array)):
+                to_come = len(turns) - np.searchsorted(turns, np.arange(len(array)), "right")
+                turning[name] = (to_come % 2 == 1) != column.has_enough_numbers
         if len(self.variables) > MAX_VARIABLES:
             raise InputError(f"it has {len(self.variables):,} variables, and the limit is {MAX_VARIABLES:,}.")
         return turning
@@ -247,7 +246,7 @@ class Columns:
             if column.has_enough_numbers:
                 column.role, column.reason = "variable", ""
             elif column.seen:
-                column.role, column.reason = "text", _text_reason(column)
+                column.role, column.reason = "text", _text_reason(name, column)
             return turns
         return []
 
@@ -283,6 +282,10 @@ class Columns:
             for at, is_number in enumerate(numbers.kinds(texts, self.options.missing)):
                 if is_number is None:
                     continue
+                # Ports may be in hex for a while, but a column that starts so holds codes.
+                is_number = is_number or bool(
+                    column.numbers and re.match(numbers.HEXADECIMAL, texts[at].lower())
+                )
                 column.seen, column.numbers = column.seen + 1, column.numbers + is_number
                 if not is_number and len(column.strays) <= STRAY_SPELLINGS:
                     column.strays = list(dict.fromkeys([*column.strays, texts[at][:100]]))
@@ -297,54 +300,6 @@ class Columns:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return numbers.floats(cells)
         return None
-
-    def _learn_time(self, name: str, column: Column, cells: pa.Array, may_be_time: bool) -> bool:
-        """Takes the first column of dates as the time, and a column of times of day as its other half."""
-        notation = self._time_notation(name, cells)
-        if notation == times.AMBIGUOUS:
-            column.role, column.reason, column.seen = "text", ambiguous_date(cells), SETTLED_AFTER
-        elif notation and self.options.time is None and may_be_time:
-            column.role, column.reason, column.notation = "time", FIXED_ROLES["time"][1], notation
-        elif notation and not is_numeric(cells) and notation not in times.UNITS:
-            column.role, column.reason, column.seen = "text", "dates, shown with the records", SETTLED_AFTER
-        elif cells.type == pa.string() and times.is_clock(cells) and self._may_be_clock(name):
-            column.role, column.reason = "clock", "the time of day"
-        return column.role != "empty"
-
-    def _may_be_clock(self, name: str) -> bool:
-        names = list(self.known)
-        follows_date = self.named("time") == names[: names.index(name)][-1:] != []
-        return not self.named("clock") and (follows_date or times.is_named_like_time(name))
-
-    def _time_notation(self, name: str, cells: pa.Array, asked: bool = False) -> str | None:
-        if times.is_temporal(cells):
-            return times.ISO
-        if asked or times.is_named_like_time(name):
-            sample = cells.drop_null()[:SETTLED_AFTER]
-            values = self._plain_numbers(sample)
-            if values is None and cells.type == pa.string():
-                values = numbers.parsed(numbers.tidied(sample, self.options.missing), self.decimal or ".")[0]
-            if values is not None and 2 * np.isfinite(values).sum() > len(values):
-                # A "response time" in nanoseconds may be as large as a date, but it does not keep rising.
-                is_rising = np.count_nonzero(np.diff(values) < 0) <= len(values) / 3
-                unit = times.number_unit(name, values) if asked or is_rising else None
-                return unit or ("s" if asked else None)
-        if cells.type == pa.string():
-            return times.text_format(cells, self.options.date_order)
-        return None
-
-    def _learn_named_time(self, name: str, column: Column, cells: pa.Array) -> None:
-        notation = self._time_notation(name, cells, asked=True)
-        if notation == times.AMBIGUOUS:
-            raise InputError(f"column {quoted(name)} holds {ambiguous_date(cells)}")
-        if notation is None and cells.type == pa.string() and times.is_clock(cells):
-            column.role = "clock"
-        elif notation is None:
-            found = quoted(cells.drop_null()[0].as_py())
-            raise InputError(
-                f"--time names the column {quoted(name)}, but it holds {found}, which is no date or number."
-            )
-        column.notation = notation
 
 
 TEXT_REASON = "text, shown with the records"
@@ -368,9 +323,11 @@ def _first(cells: pa.Array) -> str:
     return str(numbers.strings(cells.drop_null()[:1])[0].as_py())
 
 
-def _text_reason(column: Column) -> str:
+def _text_reason(name: str, column: Column) -> str:
     if column.numbers:
         return mixed_reason(column.strays[0])
+    if times.is_named_like_time(name) and re.search(r"\d\D+\d", column.strays[0]):
+        return f"text such as {quoted(column.strays[0])}, which is no whole date in a form that is known"
     if re.fullmatch(r"[<>~]?[+-]?\d+([.,]\d+)? ?[^\d\s]{1,5}", column.strays[0]):
         return f"text such as {quoted(column.strays[0])}, which is not a plain number"
     return TEXT_REASON
@@ -378,13 +335,6 @@ def _text_reason(column: Column) -> str:
 
 def mixed_reason(stray: str) -> str:
     return f"numbers mixed with text such as {quoted(stray)}. If that text marks a gap, pass it to --missing"
-
-
-def ambiguous_date(cells: pa.Array) -> str:
-    return (
-        f"dates such as {quoted(cells.drop_null()[0].as_py())}, whose day and month could be swapped. "
-        "Pass --date-order dmy or mdy to use them as the time."
-    )
 
 
 def listed(names: Sequence[str], most: int = MOST_NAMED) -> str:

@@ -19,6 +19,7 @@ GAPS = (
 FLOAT, INTEGER, TEXT = pa.float64(), pa.int64(), pa.string()
 PROBED_CELLS = 32
 APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
+HEXADECIMAL = "^0x[0-9a-f]{1,16}$"
 THOUSANDS = {".": ",", ",": "."}
 PADDING = " \t\0\"'%$€£\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
@@ -84,7 +85,14 @@ def parsed(cells: pa.Array, mark: str) -> tuple[NDArray[np.float64], NDArray[np.
     plain = pc.replace_substring_regex(cells.filter(good), rf"[{THOUSANDS[mark]} '{APOSTROPHE}]", "")
     values = np.full(len(cells), np.nan)
     values[good] = floats(pc.replace_substring(plain, ",", "."))
-    return values, ~good & np.asarray(cells.is_valid())
+    others = ~good & np.asarray(cells.is_valid())
+    if (
+        others.any()
+        and (is_hex := np.asarray(pc.fill_null(pc.match_substring_regex(cells, HEXADECIMAL), False))).any()
+    ):
+        values[is_hex] = floats(cells.filter(is_hex).cast(pa.uint64()))
+        others &= ~is_hex
+    return values, others
 
 
 def plainly_parsed(cells: pa.Array, mark: str, missing: tuple[str, ...]) -> NDArray[np.float64]:

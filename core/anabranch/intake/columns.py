@@ -35,6 +35,14 @@ def as_columns(
     return values, names
 
 
+def unmasked(records: Any) -> Any:
+    """A masked array, or a list of masked rows, with NaN for what is masked. Anything else as it is."""
+    first = records[0] if isinstance(records, list | tuple) and records else records
+    if isinstance(first, np.ndarray) and hasattr(first, "mask") and first.dtype.kind in "biufO":
+        return np.ma.filled(np.ma.asarray(records).astype(np.float64), np.nan)
+    return records
+
+
 def check_names(names: tuple[Variable, ...]) -> None:
     if len(set(names)) < len(names):
         name, times = Counter(names).most_common(1)[0]
@@ -54,7 +62,7 @@ def realign(
 
 def _from_array(group: Any) -> NDArray[np.float64]:
     try:
-        array = np.asarray(group)
+        array = np.asarray(unmasked(group))
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
         array = array.astype(np.float64, copy=False)

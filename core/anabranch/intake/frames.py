@@ -1,6 +1,9 @@
 """The numbers in a data frame, by its own library's calls. Narwhals is slower than the method itself."""
 
+from collections import Counter
 from collections.abc import Callable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,13 +25,25 @@ def numeric_columns(frame: Any) -> Numeric:
     )
 
 
+def _from_objects(cells: list[Any]) -> NDArray[np.float64] | None:
+    """None unless there is a number, and at most as much text. What is no number is a gap."""
+    kinds = Counter(map(type, cells))
+    numeric = {kind for kind in kinds if issubclass(kind, Real | Decimal | np.bool_)}
+    values = np.array([float(cell) if type(cell) in numeric else np.nan for cell in cells] if numeric else [])
+    return values if np.count_nonzero(~np.isnan(values)) >= max(1, kinds[str]) else None
+
+
 def _pandas(frame: Any) -> Numeric:
     from pandas.api.types import is_any_real_numeric_dtype
 
     def read(names: list[Any]) -> NDArray[np.float64]:
         return (frame if names == columns else frame[names]).to_numpy(float, na_value=np.nan)
 
-    columns, kinds = frame.columns.tolist(), frame.dtypes.tolist()
+    columns, kinds, objects = frame.columns.tolist(), frame.dtypes.tolist(), np.dtype(object)
+    for index in [index for index, kind in enumerate(kinds) if kind is objects]:
+        if (values := _from_objects(frame.iloc[:, index].tolist())) is not None:
+            frame, kinds[index] = frame.copy(deep=False), values.dtype
+            frame.isetitem(index, values)
     numeric = {kind for kind in set(kinds) if is_any_real_numeric_dtype(kind) or kind.kind == "b"}
     return [name for name, kind in zip(columns, kinds, strict=True) if kind in numeric], read
 
@@ -42,7 +57,12 @@ def _polars(frame: Any) -> Numeric:
             [one if one.dtype == pl.Float64 else one.cast(pl.Float64) for one in columns]
         ).to_numpy()
 
-    kept = {one.name: one for one in frame.get_columns() if one.dtype.is_numeric() or one.dtype == pl.Boolean}
+    kept = {}
+    for one in frame.get_columns():
+        if one.dtype.is_numeric() or one.dtype == pl.Boolean:
+            kept[one.name] = one
+        elif one.dtype == pl.Object and (values := _from_objects(one.to_list())) is not None:
+            kept[one.name] = pl.Series(one.name, values)
     return list(kept), read
 
 

@@ -122,7 +122,9 @@ def post_records(
     runtime.sender.send_chunks(info, ready)
     if sending.end and ready:
         runtime.sender.mark(info, End(ready[-1].source))
-    return json_response(_receipt(ready, bool(repeated), ingest.columns.unread() if ingest else []))
+    return json_response(
+        _receipt(ready, bool(repeated), ingest.notices + ingest.columns.unread() if ingest else [])
+    )
 
 
 @router.post(
