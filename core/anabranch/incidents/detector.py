@@ -17,12 +17,11 @@ from anabranch.incidents.peaks import WARM_BLOCKS
 from anabranch.incidents.results import Detection, Incident, Verdict
 from anabranch.incidents.roster import SHARD, Roster
 from anabranch.incidents.scan import scan
-from anabranch.incidents.sentences import duration
+from anabranch.incidents.sentences import silence
 from anabranch.incidents.state import HIGH, LOW
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import GroupResult
 
-DEFAULT_ACCEPT_AFTER = 1_000
 SILENCE = None, "silence"
 _NOTHING_EXCUSED = np.empty((0, 0), bool)
 
@@ -33,7 +32,8 @@ class IncidentDetector:
     The results do not depend on how the records are divided among calls.
 
     Args:
-        accept_after: A change that lasts for this many records becomes the new normal.
+        accept_after: A change that lasts for this many records becomes the new normal. By default it
+            is the records of six hours, but at least 1,000 and at most 25,000.
 
     Attributes:
         ledger: Where other sources of evidence report their incidents.
@@ -46,10 +46,10 @@ class IncidentDetector:
         (2500, ['heat'], True)
     """
 
-    def __init__(self, accept_after: int = DEFAULT_ACCEPT_AFTER) -> None:
-        if accept_after < 1:
+    def __init__(self, accept_after: int | None = None) -> None:
+        if accept_after is not None and accept_after < 1:
             raise InputError(f"accept_after is {accept_after}, but it must be at least 1 record.")
-        self.accept_after = int(accept_after)
+        self.accept_after = accept_after and int(accept_after)
         self.ledger = Ledger()
         self._roster = Roster()
         self._books: dict[int, Casebook] = {}
@@ -106,7 +106,9 @@ class IncidentDetector:
         given, start = (self._roster.state, values, sources, slots, seconds, numbers, pardons), 0
         for last, interlude in [*interludes, (count - 1, None)]:
             stop = min(max(last + 1, start), count)
-            while start < stop and (at := scan(*given, start, stop, self.accept_after, surprise)) < stop:
+            while (
+                start < stop and (at := scan(*given, start, stop, self.accept_after or -1, surprise)) < stop
+            ):
                 self._clerk(int(slots[at])).take_news(int(numbers[at]))
                 start = at + 1
             start = stop
@@ -200,8 +202,11 @@ class IncidentDetector:
             roster.changed.add(slot // SHARD)
         return self.ledger.collect()
 
-    def fall_silent(self, seconds: float, time: float | None = None) -> Detection:
-        """Says that at `time` no record has come for `seconds`. The next record closes the incident."""
+    def fall_silent(self, seconds: float, time: float | None = None, over: bool = False) -> Detection:
+        """Says that at `time` no record has come for `seconds`, and with `over` that one comes now.
+
+        The next record closes the incident.
+        """
         row = self._last_row
         report = Report(
             kind="silence",
@@ -210,7 +215,7 @@ class IncidentDetector:
             last_row=row,
             start_time=None if time is None else time - seconds,
             end_time=time,
-            sentence=f"No record came for {duration(seconds)}.",
+            sentence=silence(seconds, over),
         )
         self.ledger.report(SILENCE, report, row)
         return self.ledger.collect()
@@ -299,7 +304,7 @@ class IncidentDetector:
                 self._rates ^= {name}
                 if (column := self._roster.columns.get(name)) is not None:
                     for slot, book in self._books.items():
-                        if any(episode.share(column) for episode in book.episodes):
+                        if any(column in episode.present for episode in book.episodes):
                             self._clerk(slot).accept({column: None}, self._last_row)
                     self._roster.restart(column)
 

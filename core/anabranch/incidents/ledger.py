@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
@@ -74,9 +73,6 @@ class Ledger:
     Ids follow the order of the reports. So that they do not depend on how records are divided among
     calls, report on a record after the detector has read it, and before it reads the next.
 
-    Attributes:
-        reword: If set, it gives the sentence each time an incident is revised. It is not saved.
-
     Examples:
         >>> ledger = Ledger()
         >>> report = Report(kind="door", first_row=5, peak_row=5, last_row=5, sentence="The door is open.")
@@ -95,7 +91,6 @@ class Ledger:
         self._false_alarms = {incident.id: incident for incident in saved.false_alarms}
         self._touched: dict[int, Incident] = {}
         self._notices: list[Notice] = []
-        self.reword: Callable[[Incident], str] | None = None
 
     def state(self) -> LedgerState:
         return LedgerState(
@@ -133,9 +128,7 @@ class Ledger:
         entry = self._open[subject]
         incident = self.revise(subject, report)
         if incident.alert:
-            if report.settling:
-                entry.alerted_size = max(entry.alerted_size, report.size)
-            elif report.size >= MUCH_WORSE * entry.alerted_size:
+            if self.is_news(subject, report.size, report.settling):
                 entry.alerted_size = report.size
                 self._notify("worse", row, incident)
         elif report.pages and not any(_covers(known, incident) for known in self._false_alarms.values()):
@@ -145,6 +138,15 @@ class Ledger:
             self._notify("opened", row, incident)
         return incident
 
+    def is_news(self, subject: Subject, size: float, settling: bool) -> bool:
+        """Notes a size. False if a report of it could give no notice, which saves making one."""
+        entry = self._open.get(subject)
+        if entry is None or not entry.incident.alert:
+            return True
+        if settling:
+            entry.alerted_size = max(entry.alerted_size, size)
+        return size >= MUCH_WORSE * entry.alerted_size
+
     def revise(self, subject: Subject, report: Report) -> Incident:
         """Brings an open incident's figures up to date. It gives no notice, so any time will do."""
         incident = self._open[subject].incident
@@ -152,8 +154,6 @@ class Ledger:
         incident.end_time, incident.sentence = report.end_time, report.sentence
         incident.score, incident.deviations = score_of(report.size), report.deviations[:MOST_DEVIATIONS]
         incident.variables = [deviation.variable for deviation in incident.deviations]
-        if self.reword is not None:
-            incident.sentence = self.reword(incident)
         self._touched[incident.id] = incident
         return incident
 

@@ -1,4 +1,4 @@
-"""Which variables are part of an incident. This runs only while something is unusual."""
+"""Follows each variable from joining an incident to leaving it."""
 
 from typing import Any
 
@@ -6,183 +6,147 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine
-from anabranch.incidents.evidence.table import LIMITS
+from anabranch.incidents.evidence.table import WEIGHTS
+from anabranch.incidents.rules import BROAD, FIRED, GREW, LEFT, NAMED, OUTLASTED, RETURNED, share_of, size_of
 from anabranch.incidents.state import (
     BY_RECORD,
     BY_USUAL,
     DAY_HIGH,
     DAY_LOW,
-    FORMER,
     FORMER_HIGH,
     FORMER_LOW,
-    GAPS,
-    HEED,
     HIGH,
-    JUMP,
     KINDS,
     LOW,
     MEMBER,
     PACE,
     RATIO,
     RESIDUAL,
+    RESOLUTION,
     SHIFT,
     SLOW,
     SMOOTHED,
     STUCK,
-    TINY,
     VALUE,
 )
 
-JOINED, FIRED, SUDDEN, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(7))
-
-CALM = 20.0  # records
-ESCALATION = 2.0
-CAP = 4.0  # of one variable's jump in the broad rule, in usual peaks
-SHARE = 1.5  # the jump that makes a variable part of a broad incident, likewise
-LINGERING = 3.0  # records that a smoothed residual may keep once its cause has gone
-GROWTH = 1.25
+CALM = 20.0  # records without evidence after which a variable leaves
+NOTABLE = 0.6  # the severity from which a variable is named
+BROAD_SHARE = 1.5  # a share in the broad rule that counts as a severity of 1
+LINGERING = 3.0  # times its record that a smoothed residual may keep once its cause has gone
+GROWTH = 1.25  # of a variable's size, which is news
 VALUE_SPAN = 64
 NOISE = 2.5  # paces by which single values stray from a slot's mean
-
-
-@leaf
-def _size(rows: NDArray, work: NDArray, kind: int, column: int) -> Any:
-    smoothed = rows[SMOOTHED + kind, column]
-    measured = work[RESIDUAL + kind, column] == work[RESIDUAL + kind, column]
-    return (
-        abs(smoothed) * work[HEED, column] if measured and (kind != GAPS or smoothed > 0) else np.float32(0)
-    )
-
-
-@leaf
-def _jump(rows: NDArray, work: NDArray, member: Any, column: int) -> float:
-    """In usual peaks. A member's counts only as far as it outdoes those that it has had."""
-    size = _size(rows, work, JUMP, column)
-    jump = min(size * rows[BY_USUAL + JUMP, column], CAP)
-    return min(jump, size / (ESCALATION * member.worst[JUMP] + TINY)) if rows[MEMBER, column] else jump
+BLAME_CAP = 4.0
 
 
 @routine
-def review(
+def follow(
     key: Any,
     rows: NDArray,
     work: NDArray,
     members: NDArray,
     origin: NDArray,
-    broad: bool,
+    broad: int,
     row: int,
     time: float,
-    accept_after: int,
 ) -> bool:
-    """Lets variables join and leave. `work` has their values as given. True if any member has news."""
-    if broad:
-        total = 0.0
-        for column in range(len(members)):
-            total += _jump(rows, work, members[column], column) ** 2
-        broad = total > max(key.broad_limit, key.broad_routine)
-    for column in range(len(members)):
-        member = members[column]
-        member.news = 0
-        if broad and _jump(rows, work, member, column) > 1:
-            member.news = FIRED | SUDDEN
-        if work[RATIO, column] > 1:
-            for kind in range(KINDS):
-                size = _size(rows, work, kind, column)
-                fresh = not rows[MEMBER, column] or size > ESCALATION * member.worst[kind]
-                if fresh and size * rows[BY_RECORD + kind, column] > (LIMITS[kind] or key.limit):
-                    member.news |= FIRED | SUDDEN if kind == JUMP else FIRED
-        if member.news:
-            key.fired = key.records
+    """Adds to the news that the rules have set, and says if there is any."""
     news = 0
     for column in range(len(members)):
         member = members[column]
-        value = origin[column] + work[VALUE, column]
         if not rows[MEMBER, column]:
+            # A bystander joins too, so that it does not learn from the incident.
             if not (member.news or (work[RATIO, column] > 1 and key.records - key.fired <= CALM)):
                 continue
-            _join(key, rows, member, origin[column], column, row, time)
-        if broad and member.news & SUDDEN:
-            member.severity[JUMP] = max(member.severity[JUMP], _jump(rows, work, member, column) / SHARE)
-        _follow(key, rows, work, member, value, column, row, time)
-        back = rows[FORMER_LOW, column] <= work[VALUE, column] <= rows[FORMER_HIGH, column]
-        if back and member.news & FIRED and rows[FORMER, column] == rows[FORMER, column]:
-            member.news |= RETURNED
+            _join(key, rows, member, origin[column], column)
+        if member.news & BROAD:
+            share = share_of(rows, work, member, broad, column) / BROAD_SHARE
+            member.severity[broad] = max(member.severity[broad], share)
+        pushed = _weigh(key, rows, work, member, column)
+        _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
+        if member.news & FIRED:
+            member.fired = True
+            if rows[FORMER_LOW, column] <= work[VALUE, column] <= rows[FORMER_HIGH, column]:
+                member.news |= RETURNED
+        if not member.named:
+            member.news &= ~GREW
         if key.records - member.hot > CALM:
-            member.news |= LEFT
+            member.news |= LEFT if member.named else 0
             rows[MEMBER, column] = 0
             key.members -= 1
-        elif key.records - member.joined >= accept_after:
+        elif key.records - member.joined >= key.patience:
             member.news |= OUTLASTED
         news |= member.news
     return news != 0
 
 
 @leaf
-def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int, row: int, time: float) -> None:
+def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int) -> None:
     rows[MEMBER, column] = 1
     key.members += 1
-    member.news |= JOINED
     member.joined = member.hot = member.unusual = key.records
-    member.last_row = member.peak_row = row
-    member.last_time, member.slow = time, rows[SLOW, column]
-    member.low, member.high = origin + rows[LOW, column], origin + rows[HIGH, column]
-    noise = NOISE * rows[PACE, column]
+    member.fired = member.named = False
+    member.slow = rows[SLOW, column]
+    low, high, noise = rows[LOW, column], rows[HIGH, column], NOISE * rows[PACE, column]
+    member.low, member.high = origin + low, origin + high
+    member.width = max(high - low, min(rows[RESOLUTION, column], 1e30))
     for cycle in range(2):
-        low, high = rows[DAY_LOW + 2 * cycle, column] - noise, rows[DAY_HIGH + 2 * cycle, column] + noise
-        member.rhythm[cycle, 0] = origin + max(low, min(rows[LOW, column], low + noise))
-        member.rhythm[cycle, 1] = origin + min(high, max(rows[HIGH, column], high - noise))
+        least, most = rows[DAY_LOW + 2 * cycle, column], rows[DAY_HIGH + 2 * cycle, column]
+        member.rhythm[cycle, 0] = origin + max(least - noise, min(least, low))
+        member.rhythm[cycle, 1] = origin + min(most + noise, max(most, high))
     member.least, member.greatest, member.value = np.inf, -np.inf, np.nan
-    member.outside = member.told = member.weight = 0
+    member.outside = member.size = member.told = member.weight = member.blame = 0
     for kind in range(KINDS):
         member.worst[kind] = member.severity[kind] = 0
 
 
 @leaf
-def _follow(
-    key: Any, rows: NDArray, work: NDArray, member: Any, value: float, column: int, row: int, time: float
-) -> None:
-    centred = work[VALUE, column]
-    if abs(centred - member.slow) < abs(centred - rows[SLOW, column]):
-        rows[SLOW, column] = member.slow
-        work[RESIDUAL + SHIFT, column] = centred - member.slow
-    pushed, stuck = False, False
+def _weigh(key: Any, rows: NDArray, work: NDArray, member: Any, column: int) -> bool:
+    """Keeps the variable's worst residuals. True if this record adds to one that is past its record."""
+    value = work[VALUE, column]
+    if abs(value - member.slow) < abs(value - rows[SLOW, column]):
+        rows[SLOW, column], work[RESIDUAL + SHIFT, column] = member.slow, value - member.slow
+    pushed = False
     for kind in range(KINDS):
-        size, factor = _size(rows, work, kind, column), rows[BY_RECORD + kind, column]
-        residual, smoothed = work[RESIDUAL + kind, column], rows[SMOOTHED + kind, column]
-        severity = size * factor / (LIMITS[kind] or key.limit)
-        if severity >= 1 > member.severity[kind]:
-            member.news |= GREW
-        member.worst[kind], member.severity[kind] = (
-            max(member.worst[kind], size),
-            max(member.severity[kind], severity),
-        )
+        size, factor = size_of(rows, work, kind, column), rows[BY_RECORD + kind, column]
+        member.worst[kind] = max(member.worst[kind], size)
         if size * factor > 1:
             member.hot = key.records
-            pushed |= residual * np.sign(smoothed) >= size
-            stuck |= kind == STUCK
+            member.severity[kind] = max(member.severity[kind], size * factor / key.limits[kind])
+            residual, sign = work[RESIDUAL + kind, column], np.sign(rows[SMOOTHED + kind, column])
+            pushed |= residual * sign >= size
+            if kind == STUCK:
+                member.weight = 0
             # Or an incident would outlive its cause for as long as an average takes to forget.
-            rows[SMOOTHED + kind, column] = np.sign(smoothed) * min(
-                size, max(abs(residual), LINGERING / factor)
-            )
-    width = member.high - member.low
-    beyond = max(value - member.high, member.low - value) if value == value else 0.0
+            rows[SMOOTHED + kind, column] = sign * min(size, max(abs(residual), LINGERING / factor))
+        member.blame += WEIGHTS[kind] * max(min(size * rows[BY_USUAL + kind, column], BLAME_CAP) ** 2 - 1, 0)
+        if member.severity[kind] >= NOTABLE and not member.named:
+            member.named = True
+            member.news |= NAMED
+    return pushed
+
+
+@leaf
+def _note_value(key: Any, member: Any, value: float, pushed: bool, row: int, time: float) -> None:
+    beyond = max(value - member.high, member.low - value) / member.width if value == value else 0.0
     # After values far outside the range, one that is barely outside is chance.
-    outside = beyond > min(width / 4, member.told / 8)
+    outside = beyond > min(0.25, member.size / 8)
     member.outside += outside
-    mostly_outside = (
-        2 * member.outside > member.unusual - member.joined and key.records - member.unusual < 3 * CALM
-    )
-    if outside or (pushed and not mostly_outside) or member.news & JOINED:
+    mostly_outside = 2 * member.outside > member.unusual - member.joined
+    fading = mostly_outside and key.records - member.unusual < 3 * CALM
+    first = member.joined == key.records
+    if outside or first or (pushed and not fading):
         member.unusual, member.last_row, member.last_time = key.records, row, time
-        if value == value:
-            restart = not abs(value - member.value) <= max(2 * width, abs(member.value - member.low) / 2)
-            member.weight = 1 if restart or stuck else min(member.weight + 1, VALUE_SPAN)
+        if first or beyond > member.size:
+            member.peak_row, member.size = row, max(beyond, 0.0)
+        if value == value and (outside or member.size < 1):
+            moved = not abs(value - member.value) <= max(2 * member.width, abs(member.value - member.low) / 2)
+            member.weight = 1 if moved else min(member.weight + 1, VALUE_SPAN)
             member.value = (
                 value if member.weight == 1 else member.value + (value - member.value) / member.weight
             )
-            if beyond > max(member.greatest - member.high, member.low - member.least):
-                member.peak_row = row
             member.least, member.greatest = min(member.least, value), max(member.greatest, value)
-    if beyond > GROWTH * member.told:
-        member.told = beyond
+    if member.size > max(GROWTH * member.told, 0.1):
+        member.told = member.size
         member.news |= GREW

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from anabranch.incidents.evidence.kind import Recent
 from anabranch.incidents.evidence.table import EVIDENCE
-from anabranch.incidents.state import MEAN, PACE, PANEL, TRAIL, State
+from anabranch.incidents.state import DAY_LOW, MEAN, PACE, PANEL, TRAIL, WEEK_LOW, WEEKLY, State
 
-REACH = 6  # in spans of the evidence
+LATEST = 8
 
 
 def places(state: State, slot: int, count: int) -> NDArray[np.int64]:
@@ -16,36 +16,55 @@ def places(state: State, slot: int, count: int) -> NDArray[np.int64]:
     return np.arange(records - min(count, records, TRAIL), records) % TRAIL
 
 
-def records_since_onset(
-    state: State, slot: int, blamed: list[tuple[int, int, float, float]], most: int
-) -> int:
-    """How many of the latest records, at most `most`, best fit a constant departure from the usual.
+def find(state: State, slot: int, columns: list[int], most: int) -> tuple[int, int]:
+    """The strongest kind of evidence in these variables, and how many of the latest records it spans.
 
-    Args:
-        blamed: For each variable: its column, its kind of evidence, and its usual range less its origin.
+    Those are the records, at most `most`, that best fit a constant departure from the usual.
     """
-    count = min(most, max(int(REACH * EVIDENCE[kind].span) for _, kind, _, _ in blamed))
+    severities = state.members["severity"][slot, columns]
+    kinds, strongest = severities.argmax(axis=1).tolist(), int(severities.max(axis=0).argmax())
+    if EVIDENCE[strongest].departures is None:
+        return strongest, 1
+    count = min(most, max(EVIDENCE[kind].reach for kind in kinds))
     trail = state.trail[slot, places(state, slot, count)].astype(float)
-    rows, fit = state.rows[slot], np.zeros(len(trail))
-    for column, kind, low, high in blamed:
-        if (departures := EVIDENCE[kind].departures) is None:
-            continue
-        panel = column - column % PANEL
-        others = slice(panel, min(panel + PANEL, trail.shape[1]))
-        centred = np.nan_to_num(trail[:, others] - rows[MEAN, others])
-        series = departures(
-            Recent(
-                values=trail[:, column],
-                mean=rows[MEAN, column],
-                slow=state.members["slow"][slot, column],
-                pace=rows[PACE, column],
-                expected=rows[MEAN, column]
-                + (centred * state.weights[slot, : centred.shape[1], column]).sum(1),
-                low=low,
-                high=high,
-            )
-        )[::-1]
-        gains = np.nancumsum(series) ** 2 / np.maximum(np.cumsum(series == series), 1)
-        # Over what the best fit leaves, so that a clear variable outvotes a doubtful one.
-        fit += gains / (np.nansum(series**2) - 0.999 * gains.max() + 1e-300)
-    return int(fit.argmax()) + 1
+    fit = np.zeros(len(trail))
+    for column, kind in zip(columns, kinds, strict=True):
+        if (departures := EVIDENCE[kind].departures) is not None:
+            series = departures(_recent(state, slot, column, kind, trail))[::-1]
+            gains = np.nancumsum(series) ** 2 / np.maximum(np.cumsum(series == series), 1)
+            # Over what the best fit leaves, so that a clear variable outvotes a doubtful one.
+            fit += gains / (np.nansum(series**2) - 0.999 * gains.max() + 1e-300)
+    return strongest, int(fit.argmax()) + 1
+
+
+def look_back(state: State, slot: int, columns: list[int], count: int) -> None:
+    """Tells these members of their values since the onset, which the kernel took for normal ones."""
+    recent = places(state, slot, count)
+    for column in columns if count > 1 else ():
+        member = state.members[slot, column]
+        values = state.origin[slot, column] + state.trail[slot, recent, column].astype(float)
+        if len(known := values[values == values]):
+            beyond = np.maximum(values - member["high"], member["low"] - values) / member["width"]
+            member["least"], member["greatest"] = known.min(), known.max()
+            member["peak_row"] = state.keys["trail_rows"][
+                slot, recent[np.nan_to_num(beyond, nan=-np.inf).argmax()]
+            ]
+            member["size"] = np.fmax.reduce(beyond, initial=0)
+            if member["size"] < 1:
+                member["value"], member["weight"] = known[-LATEST:].mean(), len(known[-LATEST:])
+
+
+def _recent(state: State, slot: int, column: int, kind: int, trail: NDArray[np.float64]) -> Recent:
+    rows, panel = state.rows[slot], column - column % PANEL
+    others = slice(panel, min(panel + PANEL, trail.shape[1]))
+    centred = np.nan_to_num(trail[:, others] - rows[MEAN, others])
+    low = WEEK_LOW if kind == WEEKLY else DAY_LOW
+    return Recent(
+        values=trail[:, column],
+        mean=rows[MEAN, column],
+        slow=state.members["slow"][slot, column],
+        pace=rows[PACE, column],
+        expected=rows[MEAN, column] + (centred * state.weights[slot, : centred.shape[1], column]).sum(1),
+        low=rows[low, column],
+        high=rows[low + 1, column],
+    )

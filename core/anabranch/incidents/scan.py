@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import kernel, leaf, routine
-from anabranch.incidents import members, peaks
-from anabranch.incidents.evidence import gaps, jump, level, relation, rhythm, shift, stuck, unrest
+from anabranch.incidents import members, peaks, rules
+from anabranch.incidents.evidence import burst, gaps, jump, level, relation, rhythm, shift, stuck, unrest
 from anabranch.incidents.evidence.table import RATES, WEIGHTS
 from anabranch.incidents.state import (
     BOTTOM,
     BY_RECORD,
+    BY_SEEN,
     BY_USUAL,
     CENTRED,
     FILLED,
@@ -51,6 +52,7 @@ from anabranch.simd import (
 
 JUMP_FADING = 2 / 17
 SCORE_CAP = 4.0
+TOPW, MEMW = 0.0, 0.0
 FIRST_SAMPLES, SAMPLING = 1_000, 5
 REFITTING = 8  # a fit waits for this fraction of new samples
 
@@ -75,7 +77,7 @@ def scan(
         values: Of shape (given variables, records). `sources` has each variable's row of it, or -1.
         slots, times, numbers: Each record's key, time and row number.
         excused: Shaped like `values`, or empty. These values are learnt, but not judged.
-        accept_after: 0 for a baseline, which raises nothing.
+        accept_after: In records. -1 is for the default, and 0 for a baseline, which raises nothing.
         surprise: Filled in, up to and including the record returned.
     """
     work, variables = borrow(state.work), len(sources)
@@ -102,18 +104,19 @@ def scan(
         relation.measure(rows, all_weights[slot], work, variables, np.int64(FILLED))
         surprise[record], broad, ratio = _weigh(key, rows, work, variables)
         news = False
-        if accept_after and (key.members or broad or ratio > 1):
-            news = members.review(
+        if accept_after and (key.members or broad >= 0 or ratio > 1):
+            rules.fire(
                 key,
                 rows,
                 work,
                 all_members[slot],
-                origins[slot],
+                state.precedents[slot],
+                state.peaks[slot],
+                records[slot],
                 broad,
-                numbers[record],
-                key.trail_times[place],
-                accept_after,
             )
+            row, time = key.trail_rows[place], key.trail_times[place]
+            news = members.follow(key, rows, work, all_members[slot], origins[slot], broad, row, time)
         _learn(key, rows, work, variables)
         if not key.members and (key.samples < FIRST_SAMPLES or key.records % SAMPLING == 0):
             key.samples += 1
@@ -161,6 +164,7 @@ def _take_steps(rows: NDArray, work: NDArray, variables: int) -> bool:
         store(work, (CENTRED, at), value - load(rows, (MEAN, at)))
         store(rows, (LAST, at), where(value == value, value, last))
         store(rows, (SEEN, at), where(value == value, seen + 1, seen))
+        store(work, (BY_SEEN, at), 1 / load(rows, (SEEN, at)))
         finer |= where(step == 0, np.inf, magnitude(step)) < load(rows, (RESOLUTION, at))
     return finer != 0
 
@@ -177,20 +181,23 @@ def _refine(
 
 
 @leaf
-def _weigh(key: Any, rows: NDArray, work: NDArray, variables: int) -> tuple[float, bool, float]:
-    """The surprise, whether many variables jumped at once, and the largest residual over its record."""
+def _weigh(key: Any, rows: NDArray, work: NDArray, variables: int) -> tuple[float, int, float]:
+    """The surprise, a kind that is broadly unusual or -1, and the largest size over its record."""
     zero = spread(np.float32(0))
-    score, jumps, top = zero, zero, zero
     for at in range(0, variables, WIDTH):
         jump.measure(rows, work, at)
+        burst.measure(rows, work, at)
         shift.measure(rows, work, at)
         level.measure(rows, work, at)
         rhythm.measure(rows, work, at)
         unrest.measure(rows, work, at)
         stuck.measure(rows, work, at)
         gaps.measure(rows, work, at)
-        ratio = zero
-        for kind in range(KINDS):
+        store(work, (RATIO, at), zero)
+    score, broad, top = 0.0, -1, zero
+    for kind in range(KINDS):
+        shares = zero
+        for at in range(0, variables, WIDTH):
             before = load(rows, (SMOOTHED + kind, at))
             # TINY keeps a constant variable's averages from sinking into slow subnormal numbers.
             smoothed = before + RATES[kind] * (load(work, (RESIDUAL + kind, at)) + TINY - before)
@@ -198,24 +205,31 @@ def _weigh(key: Any, rows: NDArray, work: NDArray, variables: int) -> tuple[floa
             size = magnitude(smoothed)
             store(rows, (PEAK + kind, at), larger(load(rows, (PEAK + kind, at)), size))
             size = larger(zero, size * load(work, (HEED, at)))
-            ratio = larger(ratio, size * load(rows, (BY_RECORD + kind, at)))
+            ratio = larger(load(work, (RATIO, at)), size * load(rows, (BY_RECORD + kind, at)))
+            store(work, (RATIO, at), ratio)
+            top = larger(top, ratio)
             share = smaller(size * load(rows, (BY_USUAL + kind, at)), SCORE_CAP)
-            if kind == JUMP:
-                jumps = jumps + share * share
-            else:
-                score = score + WEIGHTS[kind] * share * share
-        store(work, (RATIO, at), ratio)
-        top = larger(top, ratio)
-    broad = total(jumps)
-    key.broad_peak, key.broad_slot_peak = max(key.broad_peak, broad), max(key.broad_slot_peak, broad)
-    key.jumpiness += JUMP_FADING * (broad + TINY - key.jumpiness)
-    surprise = (total(score) + WEIGHTS[JUMP] * key.jumpiness) / max(key.variables, 1)
-    return surprise, key.variables > 1 and broad > max(key.broad_limit, key.broad_routine), greatest(top)
+            shares = shares + share * share
+        together = total(shares)
+        key.broad_peak[kind] = max(key.broad_peak[kind], together)
+        key.broad_slot_peak[kind] = max(key.broad_slot_peak[kind], together)
+        if broad < 0 and together > max(key.broad_limits[kind], key.broad_routine[kind]):
+            broad = kind
+        if kind == JUMP:
+            key.jumpiness += JUMP_FADING * (together + TINY - key.jumpiness)
+            together = key.jumpiness
+        score += WEIGHTS[kind] * together
+    return (
+        score / max(key.variables, 1) + TOPW * greatest(top) + MEMW * key.members / max(key.variables, 1),
+        broad,
+        greatest(top),
+    )
 
 
 @leaf
 def _learn(key: Any, rows: NDArray, work: NDArray, variables: int) -> None:
     for at in range(0, variables, WIDTH):
+        burst.learn(rows, work, at)
         shift.learn(rows, work, at)
         level.learn(rows, work, at)
         unrest.learn(rows, work, at)

@@ -25,18 +25,24 @@ def sentence(deviations: Sequence[Deviation], rates: Collection[Variable], accep
             figures = f" ({listing(names[:1])}: {figures})" if len(alike) > 1 else f" ({figures})"
         words.append(f"{listing(names)} {several if len(alike) > 1 else one}{figures}")
     if accepted:
-        words.append("this is now taken as normal")
+        words.append("this has not cleared, but is now taken as the new normal")
     text = "; ".join(words)
     # A variable's name keeps its own case.
     ours = text.startswith(("variable ", "variables ", "the rate of "))
     return f"{text[0].upper() + text[1:] if ours else text}."
 
 
+def silence(seconds: float, over: bool) -> str:
+    if over:
+        return f"No record came for {duration(seconds)}. The feed has resumed."
+    return f"No record has come for at least {duration(seconds)}."
+
+
 def duration(seconds: float) -> str:
     for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
         if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}s"
-    return f"{seconds:.0f} second{'' if round(seconds) == 1 else 's'}"
+            return f"{seconds // length:,.0f} {unit}s"
+    return f"{seconds:.3g} second{'' if seconds == 1 else 's'}"
 
 
 def _name(variable: Variable, rates: Collection[Variable]) -> Variable:

@@ -27,7 +27,7 @@ class _Version:
 
 @dataclass
 class Head(_Version):
-    accept_after: int
+    accept_after: int | None
     next_row: int
     names: list[Variable]
     rates: list[Variable]

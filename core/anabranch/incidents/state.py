@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from anabranch.simd import WIDTH, aligned
 
-KINDS = 9
-JUMP, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS = range(KINDS)
+KINDS = 10
+JUMP, BURST, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS = range(KINDS)
 TOP, BOTTOM = KINDS, KINDS + 1  # the value and its negative have peaks too, which give the usual range
 TRACKS = KINDS + 2
 
@@ -23,6 +23,7 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     RESOLUTION,  # the smallest step so far
     MEAN,
     SLOW,  # an average that follows the value
+    FAST,  # and one that follows it closely
     PACE,  # the mean size of a step
     REPEATS,  # how long the value has not changed
     GAP_SHARE,
@@ -43,14 +44,15 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     FORMER_HIGH,
     FORMER_PACE,
     ROWS,
-) = range(PEAK + TRACKS, PEAK + TRACKS + 25)
+) = range(PEAK + TRACKS, PEAK + TRACKS + 26)
 
 # The rows of `State.work`, which describe the record in hand. NaN stands for "not measured".
 RESIDUAL = 0
-VALUE, STEP, CENTRED, FILLED, HEED, RATIO, WORK_ROWS = range(KINDS, KINDS + 7)
+VALUE, STEP, CENTRED, FILLED, HEED, BY_SEEN, RATIO, WORK_ROWS = range(KINDS, KINDS + 8)
 
 BLOCKS = 64
 TRAIL = 256
+PRECEDENTS = 32
 PANEL = 2 * WIDTH
 DAY_SLOTS, WEEK_SLOTS = 200, 344
 LARGEST = 1e18  # its square is still a float32
@@ -70,17 +72,24 @@ KEY = np.dtype(
         ("doubted_time", "f8"),
         ("first_time", "f8"),
         ("slot", "i8"),
+        ("patience", "i8"),  # records after which a change is accepted
+        ("precedents", "i8"),
+        ("precedent_at", "i8"),
+        ("habitual", "i8"),
+        ("precedent_blocks", "i8", PRECEDENTS),
         ("samples", "i8"),  # of the covariance
         ("fitted_samples", "i8"),
-        ("limit", "f8"),
-        ("broad_limit", "f8"),
-        ("broad_routine", "f8"),
-        ("broad_peak", "f8"),
-        ("broad_slot_peak", "f8"),
+        ("limits", "f4", KINDS),
+        ("broad_limits", "f4", KINDS),
+        ("broad_now", "f4", KINDS),
+        ("broad_usual", "f4", KINDS),
+        ("broad_routine", "f4", KINDS),
+        ("broad_peak", "f4", KINDS),
+        ("broad_slot_peak", "f4", KINDS),
         ("jumpiness", "f8"),
         ("afterglow", "f8"),
-        ("broad_peaks", "f4", BLOCKS),
-        ("broad_slots", "f4", DAY_SLOTS),
+        ("broad_peaks", "f4", (KINDS, BLOCKS)),
+        ("broad_slots", "f4", (DAY_SLOTS, 2)),
         ("day_tags", "i4", DAY_SLOTS),
         ("week_tags", "i4", WEEK_SLOTS),
         ("trail_rows", "i8", TRAIL),
@@ -95,16 +104,22 @@ MEMBERSHIP = np.dtype(
         ("joined", "i8"),  # counts of the key's records, like the next two
         ("hot", "i8"),
         ("unusual", "i8"),
+        ("accepted", "i8"),
         ("outside", "i8"),  # how many of its values lay outside the range
         ("last_row", "i8"),
         ("last_time", "f8"),
         ("peak_row", "i8"),
-        ("low", "f8"),  # from here to `told`, in the variable's own units
+        ("low", "f8"),  # from here to `width`, in the variable's own units
         ("high", "f8"),
         ("least", "f8"),
         ("greatest", "f8"),
         ("value", "f8"),
-        ("told", "f8"),
+        ("width", "f8"),
+        ("size", "f8"),  # the farthest that it has strayed from the range, in widths
+        ("told", "f8"),  # the size when that was last news
+        ("blame", "f8"),
+        ("fired", "?"),
+        ("named", "?"),
         ("weight", "f8"),  # of `value`, in records
         ("rhythm", "f8", (2, 2)),  # the usual range at this time of day, and of the week
         ("slow", "f4"),
@@ -131,6 +146,7 @@ class State(NamedTuple):
     covariance: NDArray[np.float32]
     weights: NDArray[np.float32]
     trail: NDArray[np.float32]
+    precedents: NDArray[np.float32]
     members: NDArray[np.void]
     work: NDArray[np.float32]
 
@@ -155,6 +171,7 @@ def blank(keys: int, variables: int) -> State:
         covariance=aligned((keys, min(variables, PANEL), width)),
         weights=aligned((keys, min(variables, PANEL), width)),
         trail=np.zeros((keys, TRAIL, variables), np.float32),
+        precedents=np.zeros((keys, PRECEDENTS, variables), np.float32),
         members=np.zeros((keys, variables), MEMBERSHIP),
         work=aligned((WORK_ROWS, width)),
     )
@@ -169,13 +186,13 @@ def clear(state: State, keys: slice) -> None:
     state.peaks[keys] = -np.inf
     rows = state.rows[keys]
     rows[:, PEAK : PEAK + TRACKS] = -np.inf
-    rows[:, [LAST, DAY_LOW, DAY_HIGH, WEEK_LOW, WEEK_HIGH, LOW, HIGH, RELATED, FORMER]] = np.nan
+    rows[:, [LAST, DAY_LOW, DAY_HIGH, WEEK_LOW, WEEK_HIGH, LOW, HIGH, RELATED, FORMER_LOW]] = np.nan
     rows[:, RESOLUTION], rows[:, DAMPING] = np.inf, 1
     scalars = state.keys[keys]
     for name in ("clock", "doubted_time", "first_time", "block_time"):
         scalars[name] = np.nan
     scalars["day_tags"] = scalars["week_tags"] = scalars["slot"] = scalars["fired"] = -(2**30)
-    scalars["limit"] = scalars["broad_limit"] = np.inf
+    scalars["limits"] = scalars["broad_limits"] = np.inf
 
 
 def place(state: State, keys: slice | NDArray[np.intp], arrays: dict[str, NDArray]) -> None:

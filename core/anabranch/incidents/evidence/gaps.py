@@ -14,6 +14,7 @@ KIND = Kind(
     span=64,
     weight=0,
     limit=2.6,
+    growth=0,
     least_record=0.1,
     departures=lambda recent: np.isnan(recent.values).astype(float),
     one="was missing more often than usual",

@@ -7,7 +7,7 @@ from anabranch.incidents.evidence.kind import Kind
 from anabranch.incidents.state import CENTRED, DAMPING, JUMP, MEMBER, RESIDUAL, STEP
 from anabranch.simd import load, magnitude, store, where
 
-KIND = Kind(name="jump", span=1, weight=10, departures=None, one="jumped", several="jumped")
+KIND = Kind(name="jump", span=1, weight=10, broad=1, departures=None, reach=1, one="jumped", several="jumped")
 
 
 @leaf

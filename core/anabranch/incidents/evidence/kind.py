@@ -1,5 +1,6 @@
 """What a kind of evidence must say about itself."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -34,17 +35,23 @@ class Kind:
     Attributes:
         span: The residual is smoothed over about this many records.
         weight: Its share in the surprise.
-        limit: How many times its record raises an incident. 0 is for a limit that grows with the variables.
+        limit: How many times its record raises an incident.
+        growth: What each e-fold of variables adds to that limit, since more of them have more bad luck.
+        broad: Scales the limit for all the variables together.
         least_record: The lowest record, if the residual has no unit. Otherwise the resolution sets it.
         departures: A series that is near 0 before the onset and away from it after. None for "this record".
+        reach: How many records back the onset may lie.
         one, several: What a sentence says of one variable, and of several, that stay in their usual range.
     """
 
     name: str
     span: float
     weight: float
-    limit: float = 0.0
+    limit: float = 1.6
+    growth: float = 0.85
+    broad: float = math.inf
     least_record: float = 0.0
     departures: Callable[[Recent], NDArray[np.float64]] | None
+    reach: int = 256
     one: str
     several: str

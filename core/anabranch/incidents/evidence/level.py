@@ -4,8 +4,8 @@ from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import Kind
-from anabranch.incidents.state import CENTRED, LEVEL, MEAN, MEMBER, RESIDUAL, SEEN
-from anabranch.simd import load, smaller, store, where
+from anabranch.incidents.state import BY_SEEN, CENTRED, LEVEL, MEAN, MEMBER, RESIDUAL
+from anabranch.simd import larger, load, store, where
 
 KIND = Kind(
     name="level",
@@ -26,7 +26,7 @@ def measure(rows: NDArray, work: NDArray, at: int) -> None:
 @leaf
 def follow(rows: NDArray, work: NDArray, at: int, row: int, kind: int) -> None:
     """Moves the long mean in `row` by its residual. A variable in an incident teaches nothing."""
-    rate = (1 - load(rows, (MEMBER, at))) / smaller(load(rows, (SEEN, at)), MEMORY)
+    rate = (1 - load(rows, (MEMBER, at))) * larger(load(work, (BY_SEEN, at)), 1 / MEMORY)
     change = rate * load(work, (RESIDUAL + kind, at))
     store(rows, (row, at), load(rows, (row, at)) + where(change == change, change, 0))
 

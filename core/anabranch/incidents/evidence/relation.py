@@ -16,6 +16,7 @@ KIND = Kind(
     name="relation",
     span=8,
     weight=3,
+    reach=64,
     departures=lambda recent: recent.values - recent.expected,
     one="no longer fitted the other variables",
     several="no longer fitted the other variables",

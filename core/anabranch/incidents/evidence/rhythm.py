@@ -22,7 +22,6 @@ from anabranch.incidents.state import (
     SLOT_SUM,
     SLOT_SWING,
     STEP,
-    TINY,
     VALUE,
     WEEK_HIGH,
     WEEK_LOW,
@@ -57,6 +56,7 @@ SLOTS_A_DAY, HOURS_A_WEEK = 96, 168
 REACH = 2  # slots either way
 TRUSTED_SECONDS = 4 * 3_600
 ROUTINE = 1.5
+DAMP, NEAR, EITHER = 1.0, 1.0, 0.0
 
 
 @leaf
@@ -109,7 +109,8 @@ def _widen(rows: NDArray, low: int, table: NDArray, tags: NDArray, centre: int, 
 def _close_slot(key: Any, rows: NDArray, days: NDArray, swings: NDArray, weeks: NDArray) -> None:
     place, hour = key.slot % DAY_SLOTS, key.slot // 4
     key.day_tags[place], key.week_tags[hour % WEEK_SLOTS] = key.slot, hour
-    key.broad_slots[place], key.broad_slot_peak = key.broad_slot_peak, 0
+    for kind in range(2):
+        key.broad_slots[place, kind], key.broad_slot_peak[kind] = key.broad_slot_peak[kind], 0
     for column in range(days.shape[1]):
         days[place, column] = rows[SLOT_SUM, column] / rows[SLOT_COUNT, column]
         swings[place, column] = rows[SLOT_SWING, column] if rows[SLOT_COUNT, column] else np.nan
@@ -138,21 +139,21 @@ def turn(key: Any, rows: NDArray, days: NDArray, swings: NDArray, weeks: NDArray
             _widen(rows, DAY_LOW, days, key.day_tags, slot - back * SLOTS_A_DAY, REACH + 0 * back)
             _widen(rows, WEEK_LOW, weeks, key.week_tags, slot // 4 - back * HOURS_A_WEEK, 1 + 0 * back)
         _widen(rows, DAY_LOW, weeks, key.week_tags, slot // 4 - HOURS_A_WEEK, 1 + 0 * slot)
-    key.broad_routine = np.inf
+    for kind in range(2):
+        key.broad_routine[kind] = ROUTINE * _routine_peak(key, key.broad_slots, kind)
     for column in range(variables):
-        rows[DAMPING, column] = np.inf
+        swing = _routine_peak(key, swings, column)
+        rows[DAMPING, column] = (usual[column] / swing) ** DAMP if swing > usual[column] > 0 else 1
+
+
+@routine
+def _routine_peak(key: Any, table: NDArray, column: int) -> float:
+    """The peak that both of the last two days reached around this time."""
+    least, most = np.inf, 0.0
     for back in range(1, 3):
-        broad, then = 0.0, slot - back * SLOTS_A_DAY
-        for near in range(then - 1, then + 2):
-            if key.day_tags[near % DAY_SLOTS] == near:
-                broad = max(broad, key.broad_slots[near % DAY_SLOTS])
-        key.broad_routine = min(key.broad_routine, ROUTINE * broad)
-        for column in range(variables):
-            swing = TINY
-            for near in range(then - 1, then + 2):
-                if key.day_tags[near % DAY_SLOTS] == near and swings[near % DAY_SLOTS, column] > swing:
-                    swing = swings[near % DAY_SLOTS, column]
-            rows[DAMPING, column] = min(rows[DAMPING, column], swing)
-    for column in range(variables):
-        swing = rows[DAMPING, column]
-        rows[DAMPING, column] = usual[column] / swing if swing > usual[column] > 0 else 1
+        peak, then = 0.0, key.slot - back * SLOTS_A_DAY
+        for near in range(then - int(NEAR), then + int(NEAR) + 1):
+            if key.day_tags[near % DAY_SLOTS] == near and table[near % DAY_SLOTS, column] > peak:
+                peak = table[near % DAY_SLOTS, column]
+        least, most = min(least, peak), max(most, peak)
+    return least + EITHER * (most - least)

@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import Kind
-from anabranch.incidents.state import RESIDUAL, SEEN, SHIFT, SLOW, VALUE
+from anabranch.incidents.state import BY_SEEN, RESIDUAL, SHIFT, SLOW, VALUE
 from anabranch.simd import larger, load, store, where
 
 KIND = Kind(
@@ -24,7 +24,13 @@ def measure(rows: NDArray, work: NDArray, at: int) -> None:
 
 
 @leaf
+def trail_behind(rows: NDArray, work: NDArray, at: int, row: int, rate: float) -> None:
+    """Moves the average in `row` toward the value."""
+    average = load(rows, (row, at))
+    moved = average + larger(load(work, (BY_SEEN, at)), rate) * (load(work, (VALUE, at)) - average)
+    store(rows, (row, at), where(moved == moved, moved, average))
+
+
+@leaf
 def learn(rows: NDArray, work: NDArray, at: int) -> None:
-    slow = load(rows, (SLOW, at))
-    moved = slow + larger(1 / load(rows, (SEEN, at)), FOLLOWING) * (load(work, (VALUE, at)) - slow)
-    store(rows, (SLOW, at), where(moved == moved, moved, slow))
+    trail_behind(rows, work, at, SLOW, FOLLOWING)

@@ -19,6 +19,7 @@ KIND = Kind(
     span=1,
     weight=0,
     limit=8,
+    growth=0,
     least_record=2,
     departures=_repeats_to_the_end,
     one="stopped changing",

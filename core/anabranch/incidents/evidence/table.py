@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from anabranch.incidents.evidence import gaps, jump, level, relation, rhythm, shift, stuck, unrest
+from anabranch.incidents.evidence import burst, gaps, jump, level, relation, rhythm, shift, stuck, unrest
 
 EVIDENCE = (
     jump.KIND,
+    burst.KIND,
     shift.KIND,
     level.KIND,
     relation.KIND,
@@ -21,4 +22,6 @@ SPANS = np.array([kind.span for kind in EVIDENCE], np.float32)
 RATES = 2 / (SPANS + 1)
 WEIGHTS = np.array([kind.weight for kind in EVIDENCE], np.float32)
 LIMITS = np.array([kind.limit for kind in EVIDENCE], np.float32)
+GROWTHS = np.array([kind.growth for kind in EVIDENCE], np.float32)
+BROADS = np.array([kind.broad for kind in EVIDENCE], np.float32)
 LEAST_RECORDS = np.array([kind.least_record for kind in EVIDENCE], np.float32)

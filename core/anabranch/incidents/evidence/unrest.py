@@ -14,6 +14,7 @@ KIND = Kind(
     span=256,
     weight=1,
     limit=2.6,
+    growth=0,
     departures=lambda recent: np.abs(np.diff(recent.values, prepend=np.nan)) - recent.pace,
     one="changed how much it varies",
     several="changed how much they vary",

@@ -1,0 +1,141 @@
+"""The two rules that raise an incident. They run only while something is unusual.
+
+Narrow: one residual passes its record by a wide margin. Broad: many variables pass their usual peaks at
+once, in a way that has no precedent.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch.compiling import leaf, routine
+from anabranch.incidents.state import (
+    BLOCKS,
+    BURST,
+    BY_RECORD,
+    BY_USUAL,
+    GAPS,
+    HEED,
+    KINDS,
+    MEMBER,
+    PACE,
+    PRECEDENTS,
+    RATIO,
+    RESIDUAL,
+    SMOOTHED,
+    STEP,
+    TINY,
+)
+
+FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
+"""The news that a record can hold for a variable."""
+
+ESCALATION = 2.0  # by which a variable that has fired must outdo itself to fire again
+CAP = 4.0  # of one variable's share in the broad rule, in usual peaks
+LIKENESS = 6.0
+GRACE = 256.0
+HABIT = 2.0  # precedents that make a habit
+APART = 20.0  # records between two precedents
+
+
+@leaf
+def size_of(rows: NDArray, work: NDArray, kind: int, column: int) -> Any:
+    """The smoothed residual's size, or 0 if this record is no evidence."""
+    smoothed, residual = rows[SMOOTHED + kind, column], work[RESIDUAL + kind, column]
+    counts = residual == residual and (kind != GAPS or smoothed > 0)
+    return abs(smoothed) * work[HEED, column] if counts else np.float32(0)
+
+
+@leaf
+def share_of(rows: NDArray, work: NDArray, member: Any, kind: int, column: int) -> float:
+    """The size in usual peaks. For a variable that has fired, only as far as it outdoes itself."""
+    size = size_of(rows, work, kind, column)
+    share = min(size * rows[BY_USUAL + kind, column], CAP)
+    if rows[MEMBER, column] and member.fired:
+        return min(share, size / (ESCALATION * member.worst[kind] + TINY))
+    return share
+
+
+@routine
+def fire(
+    key: Any,
+    rows: NDArray,
+    work: NDArray,
+    members: NDArray,
+    precedents: NDArray,
+    peaks: NDArray,
+    records: NDArray,
+    broad: int,
+) -> None:
+    """Sets each variable's news. `broad` is a kind whose shares add up to its limit, or -1."""
+    if broad >= 0:
+        total = 0.0
+        for column in range(len(members)):
+            total += share_of(rows, work, members[column], broad, column) ** 2
+        limit = max(key.broad_limits[broad], key.broad_routine[broad])
+        if total <= limit or _is_habit(key, rows, work, precedents, broad):
+            broad = -1
+    for column in range(len(members)):
+        member = members[column]
+        member.news = 0
+        if member.accepted and key.records - member.accepted <= GRACE and not rows[MEMBER, column]:
+            _absorb(key, rows, work, member, peaks, records, column)
+        if broad >= 0 and share_of(rows, work, member, broad, column) > 1:
+            member.news = FIRED | SUDDEN | BROAD
+        if work[RATIO, column] > 1:
+            for kind in range(KINDS):
+                size = size_of(rows, work, kind, column)
+                fresh = not (rows[MEMBER, column] and member.fired) or size > ESCALATION * member.worst[kind]
+                if fresh and size * rows[BY_RECORD + kind, column] > key.limits[kind]:
+                    member.news |= FIRED | SUDDEN if kind <= BURST else FIRED
+        if member.news:
+            key.fired = key.records
+
+
+@leaf
+def _absorb(
+    key: Any, rows: NDArray, work: NDArray, member: Any, peaks: NDArray, records: NDArray, column: int
+) -> None:
+    """Just after a change has become normal, what its incident had already shown raises the records."""
+    for kind in range(KINDS):
+        size = size_of(rows, work, kind, column)
+        if size * rows[BY_RECORD + kind, column] > 1 and size <= ESCALATION * member.worst[kind]:
+            records[kind, column], rows[BY_RECORD + kind, column] = size, 1 / size
+            for block in range(key.blocks - 2, key.blocks):
+                peaks[block % BLOCKS, kind, column] = max(peaks[block % BLOCKS, kind, column], size)
+
+
+@leaf
+def _is_habit(key: Any, rows: NDArray, work: NDArray, precedents: NDArray, kind: int) -> bool:
+    """Whether the same variables have often moved as far at once, as when a machine changes mode."""
+    if key.records - key.precedent_at <= APART and key.habitual:
+        return True
+    alike = 0
+    for place in range(min(key.precedents, PRECEDENTS)):
+        squares = products = 0.0
+        for column in range(precedents.shape[1]):
+            if rows[PACE, column] > 0:
+                now, then = (
+                    _step(work, column) / rows[PACE, column],
+                    precedents[place, column] / rows[PACE, column],
+                )
+                squares, products = squares + now * now + then * then, products + now * then
+        recent = key.blocks - key.precedent_blocks[place] < BLOCKS
+        alike += recent and squares - 2 * abs(products) < LIKENESS * key.variables
+    if key.records - key.precedent_at > APART:
+        place = key.precedents % PRECEDENTS
+        key.precedents, key.precedent_at, key.precedent_blocks[place] = (
+            key.precedents + 1,
+            key.records,
+            key.blocks,
+        )
+        for column in range(precedents.shape[1]):
+            precedents[place, column] = _step(work, column)
+        key.habitual = alike >= HABIT
+    return alike >= HABIT
+
+
+@leaf
+def _step(work: NDArray, column: int) -> float:
+    return work[STEP, column] if work[STEP, column] == work[STEP, column] else 0.0

@@ -1,0 +1,75 @@
+"""One variable's part in an incident, read from what the kernel keeps of it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from anabranch.incidents.evidence.table import EVIDENCE
+from anabranch.incidents.members import NOTABLE
+from anabranch.incidents.results import Deviation
+from anabranch.incidents.state import DAILY, GAPS, LEVEL, RELATION, STUCK, WEEKLY
+from anabranch.intake.variables import Variable
+
+MINOR = 0.0
+BLAME = 0.0
+
+
+@dataclass(slots=True, kw_only=True)
+class Share:
+    """`severity` is its strongest evidence over the limit, and `size` how far it strayed, in usual ranges."""
+
+    column: int
+    blame: float
+    size: float
+    peak_row: int
+    last_row: int
+    last_time: float | None
+    deviation: Deviation
+
+
+def read_share(member: np.void, column: int, variable: Variable) -> Share:
+    facts = dict(zip(member.dtype.names or (), member.item(), strict=True))
+    severities, low, high = facts["severity"].tolist(), facts["low"], facts["high"]
+    kind, direct = severities.index(max(severities)), max(severities[: LEVEL + 1])
+    mostly_outside = 2 * facts["outside"] > facts["unusual"] - facts["joined"]
+    if (direct >= NOTABLE and mostly_outside) or (direct >= 1 and facts["size"] >= 1):
+        kind = severities.index(direct)
+    elif max(severities[STUCK], severities[GAPS]) >= 1:
+        kind = STUCK if severities[STUCK] > severities[GAPS] else GAPS
+    if kind in (DAILY, WEEKLY):
+        low, high = facts["rhythm"][kind - DAILY].tolist()
+    least, greatest = facts["least"], facts["greatest"]
+    return Share(
+        column=column,
+        blame=facts["blame"] ** BLAME * max(severities) ** (1 - BLAME),
+        size=facts["size"],
+        peak_row=facts["peak_row"],
+        last_row=facts["last_row"],
+        last_time=or_none(facts["last_time"]),
+        deviation=Deviation(
+            variable=variable,
+            evidence=EVIDENCE[kind].name,
+            value=or_none(facts["value"]),
+            worst=or_none(greatest if greatest - high >= low - least else least),
+            usual_low=or_none(low),
+            usual_high=or_none(high),
+        ),
+    )
+
+
+def to_blame(shares: list[Share]) -> list[Share]:
+    """The shares that a user is told of: one for each variable, the most to blame first."""
+    # A variable that leaves its range upsets every relation that it is part of.
+    direct = [share for share in shares if share.deviation.evidence != EVIDENCE[RELATION].name]
+    best: dict[int, Share] = {}
+    for share in sorted(
+        direct if any(one.size > 0.25 for one in direct) else shares, key=lambda one: -one.blame
+    ):
+        best.setdefault(share.column, share)
+    top = max(share.blame for share in best.values())
+    return [share for share in best.values() if share.blame >= MINOR * top]
+
+
+def or_none(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
