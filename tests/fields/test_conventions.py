@@ -78,6 +78,13 @@ def test_dates_as_numbers_or_text(tmp_path, times, unit):
     np.testing.assert_array_equal(found(saved(tmp_path, dataset)).times, [0, 43200, 86400])
 
 
+def test_labels_for_times_can_be_selected_but_give_no_clock(tmp_path):
+    paths = saved(tmp_path, plane().expand_dims(month=["Jan", "Feb"]))
+    assert found(paths, select=["month=Feb"]).chosen == {"month": "Feb"}
+    with pytest.raises(InputError, match="holds text"):
+        found(paths)
+
+
 def test_dates_in_an_unknown_form_are_refused():
     dataset = plane().expand_dims(time=[202001.0, 202002.0])
     dataset.time.attrs["units"] = "month as %Y%m.%f"

@@ -63,7 +63,8 @@ def test_a_result_states_its_projection(tmp_path):
     assert crs == crs_of(stored)
     places = pyproj.Proj(crs)(*np.meshgrid(stored.west_east, stored.south_north), inverse=True)
     np.testing.assert_allclose(places, [wrf().XLONG[0], wrf().XLAT[0]], atol=1e-4)
-    assert crs_of(written(vector_field(globe([0.0, 1])), tmp_path / "b.nc")).to_epsg() == 4326
+    regridded = globe([0.0, 1], grid_mapping="map").assign(map=stored[stored.a.grid_mapping].variable)
+    assert crs_of(written(vector_field(regridded), tmp_path / "b.nc")).to_epsg() == 4326
     assert crs_of(written(vector_field(plane()), tmp_path / "c.nc")) is None
 
 

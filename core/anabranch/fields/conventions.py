@@ -38,17 +38,7 @@ def _coordinate(dataset: xr.Dataset, dim: Hashable) -> xr.Variable | None:
     for name, other in along.items():
         its_role, sure = role_of(dataset, name)
         dated = other.dtype.kind == "M" or (other.dtype.kind == "O" and its_role == "time")
-        named = sure == 2 or str(name).lower() in (
-            "xtime",
-            "time",
-            "depth",
-            "lat",
-            "lon",
-            "latitude",
-            "longitude",
-            "x",
-            "y",
-        )
+        named = sure == 2 or re.fullmatch("x?time|depth|lat(itude)?|lon(gitude)?|x|y", str(name).lower())
         if (dated or (own is None and named)) and its_role and role in (its_role, None if dated else ""):
             other = other.to_base_variable()
             if name == "XTIME" and not dated:  # WRF 3 gives its units only in words
@@ -79,6 +69,8 @@ def _dates(name: Hashable, times: xr.Variable) -> xr.Variable | None:
         calendar = str(times.attrs.get("calendar", "")).lower() or "proleptic_gregorian"
         dates = np.array([cftime.datetime(*part, calendar=calendar) for part in parts])
     except (AttributeError, ValueError, OverflowError):
+        if " as %" not in unit and name != "Times":  # labels, such as months' names, which --select takes
+            return None
         raise InputError(
             f'The times "{name}" are not understood: they begin with {values[0]!s}, and their units are '
             f'"{unit}". Save them as ISO dates, or with units such as "hours since 2020-01-01".'

@@ -44,7 +44,7 @@ def _projector(crs: Any) -> Any:
     )
 
 
-def points_in_space(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+def _in_space(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """(3, ...) in metres. These have no seam and no pole."""
     lon, lat = np.radians(lon, dtype=float), np.radians(lat, dtype=float)
     return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
@@ -81,18 +81,16 @@ class Places:
             return dict((self.dataset.variables[name] if name in self.dataset.variables else others[0]).attrs)
         if "GRIB_DxInMetres" in source.attrs and "GRIB_projString" in source.attrs:
             return {"proj4": source.attrs["GRIB_projString"]}
-        if {"TRUELAT1", "TRUELAT2", "STAND_LON", "MOAD_CEN_LAT"} <= set(attrs) and attrs.get(
-            "MAP_PROJ"
-        ) in _WRF_MAPS:
-            return {
-                "proj4": _WRF_MAPS[attrs["MAP_PROJ"]].format(**attrs, pole=np.copysign(90, attrs["TRUELAT1"]))
-            }
+        stated = {"TRUELAT1", "TRUELAT2", "STAND_LON", "MOAD_CEN_LAT"} <= set(attrs)
+        if stated and (form := _WRF_MAPS.get(attrs.get("MAP_PROJ", 0))):
+            return {"proj4": form.format(**attrs, pole=np.copysign(90, attrs["TRUELAT1"]))}
         return {}
 
     def _pair(self, angles: bool) -> dict[Hashable, xr.Variable]:
         """The file's own two-dimensional x and y by name, as angles or as lengths. Empty if it has none."""
         found: dict[str, Hashable] = {}
-        for name, variable in self.dataset.variables.items():
+        for name in (*self.dataset.coords, *self.dataset.data_vars):
+            variable = self.dataset.variables[name]
             beside = set(variable.dims) - set(self.plane)
             # Positions may be repeated for each time or file. Any other axis makes them the cells' corners.
             if variable.ndim - len(beside) != 2 or any(
@@ -100,7 +98,8 @@ class Places:
             ):
                 continue
             role = role_of(self.dataset, name)[0] or role_named(str(name).split("_")[0])
-            named = re.search("lat|lon" if angles else "^[xy]_rho$", str(name), re.IGNORECASE)
+            # WRF's CLAT and CLONG are those of its computational grid.
+            named = re.search("(?<!^c)(lat|lon)" if angles else "^[xy]_rho$", str(name), re.IGNORECASE)
             if (
                 role in ("x", "y")
                 and is_angle(self.dataset, name) == angles
@@ -144,7 +143,7 @@ class Places:
     def points(self) -> np.ndarray | None:
         """Each node's position, (3, y, x) in metres."""
         if self.angles:
-            return _without_holes(points_in_space(*(angles.values for angles in self.angles.values())))
+            return _without_holes(_in_space(*(angles.values for angles in self.angles.values())))
         if not self.has_axes:
             flat = [v.values * (units.metres(units.stated(v)) or np.nan) for v in self._pair(False).values()]
             return np.stack([*flat, 0 * flat[0]]) if flat and np.isfinite(flat).any() else None
@@ -165,7 +164,7 @@ class Places:
             *np.meshgrid(x.values * scales[0], y.values * scales[1]), direction="INVERSE"
         )
         known = np.isfinite(lon)
-        return points_in_space(*np.where(known, [lon, lat], np.nan)) if known.any() else None
+        return _in_space(*np.where(known, [lon, lat], np.nan)) if known.any() else None
 
     def with_axes(self) -> xr.Dataset:
         """The dataset with coordinates for a y and an x that are only counted, if it says where they lie."""

@@ -58,7 +58,9 @@ def input_coordinates(result: xr.Dataset, layout: GridLayout) -> dict[Hashable, 
         values = angles.values[np.ix_(*(layout.positions[dim] for dim in places.plane))]
         attrs = _ANGLES[name] | {"input_name": own_name(own_angle).partition("_grid_")[0]}
         found[name] = xr.Variable(("y", "x"), _at_nodes(values, nodes["y"], nodes["x"]), attrs)
-    mapping = places.mapping if not plain or "grid_mapping_name" in places.mapping else _WGS84
+    # Data that was interpolated to latitudes and longitudes often still names its former projection.
+    own_datum = str(places.mapping.get("grid_mapping_name")) == "latitude_longitude"
+    mapping = _WGS84 if plain and not own_datum else places.mapping
     if mapping and "grid_mapping_name" not in mapping:
         mapping = crs.to_cf() if (crs := projection(mapping)) is not None else {}
     if mapping:  # GDAL would believe the input's transform over the result's own coordinates
