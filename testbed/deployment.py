@@ -28,7 +28,8 @@ class Web(Service):
 class Deployment:
     """Each has topics of its own, so that many can share one broker."""
 
-    def __init__(self, folder, hosts, workers=1, env=None):
+    def __init__(self, folder, hosts, workers=1, env=None, redis_options=()):
+        self._redis_options = redis_options
         self.folder, self.prefix, self._count = Path(folder), unique("test"), workers
         self.env = {"ANABRANCH_KAFKA": hosts, "ANABRANCH_KAFKA_PREFIX": self.prefix, **(env or {})}
         self.workers = []
@@ -37,9 +38,14 @@ class Deployment:
         with ExitStack() as stack:
             self.folder.mkdir(parents=True, exist_ok=True)
             command, self.redis_url = stack.enter_context(embedded_server(self.folder))
-            self.redis = stack.enter_context(Process(command, self.folder / "redis.log"))
+            self.redis = stack.enter_context(
+                Process([*command, *self._redis_options], self.folder / "redis.log")
+            )
             wait_for(lambda: answers(self.redis_url), "Redis to start")
-            self.env |= {"ANABRANCH_REDIS": self.redis_url, "ANABRANCH_DATA_DIR": self.folder / "data"}
+            self.env = {
+                "ANABRANCH_REDIS": self.redis_url,
+                "ANABRANCH_DATA_DIR": self.folder / "data",
+            } | self.env
             stack.callback(lambda: [worker.stop() for worker in self.workers])
             for _ in range(self._count):
                 self.add_worker()

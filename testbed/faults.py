@@ -1,27 +1,30 @@
-"""A seeded fault run: records flow in by every road while the service's processes are killed and frozen."""
+"""A seeded fault run: records flow in by every road while processes die, and networks and disks fail."""
 
 import io
+import json
 import random
+import re
 import signal
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
-import msgspec
 import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import redis
-from confluent_kafka import Producer
 from pyarrow import csv
 
 from anabranch_connectors.queries.streams import stream_view
-from anabranch_connectors.store.redis_store import Store
-from testbed.deployment import Deployment
+from testbed.disks import can_mount, small_disk
+from testbed.jobs import AT_FULL_PRIORITY
+from testbed.links import Link
 from testbed.offline import SIZE, Offline, batches, plant, results
+from testbed.receiver import receiver
 from testbed.service import ANABRANCH, Process, Service
 from testbed.waiting import wait_for
 
@@ -39,6 +42,7 @@ SETTINGS = {
     "silent_after": 86_400,
 }
 _EPOCH, _CYCLE_GROUPS = 1_700_000_000, 120
+_JOB, _JOB_EVERY = {"analysis": "bootstrap", "example": "vortices", "options": {"count": 50}}, 8
 
 
 class Supply(threading.Thread):
@@ -73,7 +77,12 @@ def as_csv(table, header):
 class FaultRun:
     """Subclasses start the service, and have a method for each of their `FAULTS`.
 
-    What a fault kills is started again at once, as an orchestrator would.
+    What a `kill_` fault kills is started again at once, as an orchestrator would. An outage lasts until
+    health has named its cause.
+
+    Attributes:
+        resumed_after, named_after: Each fault's kind, and the seconds from its end until work resumed; for
+            each outage, the seconds from its start until health named it.
     """
 
     FAULTS = ()
@@ -81,17 +90,31 @@ class FaultRun:
     def __init__(self, folder, seed):
         self.folder, self.random, self._seed = Path(folder), random.Random(seed), seed
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.supplies, self.feeders, self.resumed_after = {}, [], []
-        self.merged = set()
+        self.faults = [fault for fault in self.FAULTS if fault != "full_disk" or can_mount()]
+        self.supplies, self.feeders, self.resumed_after, self.named_after = {}, [], [], []
+        self.merged, self.jobs, self.alerts = set(), [], 0
 
     def __enter__(self):
         with ExitStack() as self.stack:
+            if "full_disk" in self.faults:
+                self._disk = self.stack.enter_context(small_disk(self.folder / "data"))
+            webhook, self._calls = self.stack.enter_context(receiver())
+            self.env = {
+                "ANABRANCH_WEBHOOK": webhook,
+                "ANABRANCH_WEBHOOK_SECRET": "a secret",
+                **AT_FULL_PRIORITY,
+            }
             self.start()
-            self._supply_file()
-            self._supply_requests()
+            self._link = self.stack.enter_context(closing(Link(self.web.port)))
+            self._url = f"http://127.0.0.1:{self._link.port}"
+            self.supply_all()
             self._wait_until_past(dict.fromkeys(self.supplies, 0))
             self.stack = self.stack.pop_all()
         return self
+
+    def supply_all(self):
+        self._supply_file()
+        self._supply_requests()
 
     def __exit__(self, *_):
         self.stack.close()
@@ -103,7 +126,7 @@ class FaultRun:
         supply.start()
 
     def feed(self, stream, source, *options):
-        command = [*ANABRANCH, "feed", source, "--stream", stream, "--url", self.web.url, *options]
+        command = [*ANABRANCH, "feed", source, "--stream", stream, "--url", self._url, *options]
         self.feeders.append(self.stack.enter_context(Process(command, self.folder / f"feed-{stream}.log")))
 
     def _supply_file(self):
@@ -119,7 +142,7 @@ class FaultRun:
             headers = {"Idempotency-Key": str(start), "Content-Type": "text/csv"}
             while not http.is_closed:
                 with suppress(httpx.TransportError):
-                    url = f"{self.web.url}/api/v1/streams/requests/records"
+                    url = f"{self._url}/api/v1/streams/requests/records"
                     status = http.post(url, content=as_csv(table, header=True), headers=headers).status_code
                     assert status in (200, 429, 503), status
                     if status == 200:
@@ -132,14 +155,40 @@ class FaultRun:
         """Takes the faults in shuffled rounds, so that each kind comes about equally often."""
         plan = []
         while len(plan) < count:
-            plan += self.random.sample(self.FAULTS, len(self.FAULTS))
-        for fault in plan[:count]:
+            plan += self.random.sample(self.faults, len(self.faults))
+        for index, self._fault in enumerate(plan[:count]):
+            if index % _JOB_EVERY == 0:
+                self.jobs.append(self._answer("POST", "/jobs", json=_JOB)["id"])
             time.sleep(self.random.uniform(0, 0.5))
-            start = time.monotonic()
+            self._since = time.monotonic()
             with ExitStack() as self.afterwards:
-                getattr(self, fault)()
-                self._wait_until_past({stream: each.count for stream, each in self.supplies.items()}, fault)
-                self.resumed_after.append((fault, time.monotonic() - start))
+                getattr(self, self._fault)()
+                counts = {stream: supply.count for stream, supply in self.supplies.items()}
+                self._wait_until_past(counts, self._fault)
+                self.resumed_after.append((self._fault, time.monotonic() - self._since))
+
+    def _answer(self, method, path, statuses=(200, 202), **arguments):
+        def answered():
+            with suppress(httpx.TransportError):
+                response = self.web.http.request(method, path, **arguments)
+                return response.status_code in statuses and [response.json()]
+
+        return wait_for(answered, f"an answer to {path}", PATIENCE)[0]
+
+    def health_names(self, cause):
+        def is_named():
+            problems = self._answer("GET", f"{self.web.url}/healthz", (200, 503))["problems"]
+            return any(cause in problem for problem in problems) or time.sleep(0.2)
+
+        wait_for(is_named, f"health to say {cause!r}", PATIENCE)
+        self.named_after.append((self._fault, time.monotonic() - self._since))
+
+    def outage(self, condition, cause=None):
+        with condition:
+            if cause:
+                self.health_names(cause)
+            time.sleep(self.random.uniform(0.5, 1.5))  # Long enough for every process to meet it.
+        self._since = time.monotonic()
 
     def _wait_until_past(self, counts, after="the start"):
         """Work has resumed once every stream has grouped a record that was made after the fault."""
@@ -154,16 +203,28 @@ class FaultRun:
         wait_for(is_past, f"work to resume after {after}", PATIENCE)
 
     def differences(self):
-        """Ends the supply. Returns, for each stream, how its results differ from an undisturbed run's."""
+        """Ends the supply. Returns how each stream, and the jobs, differ from those of an undisturbed run."""
         for supply in self.supplies.values():
             supply.stopping.set()
-        return {stream: self._differences(stream, supply) for stream, supply in self.supplies.items()}
+        streams = {stream: self._differences(stream, supply) for stream, supply in self.supplies.items()}
+        return streams | {"jobs": self._job_differences()}
+
+    def _job_differences(self):
+        """A job may fail on a full disk, if it says so. All others must give one result."""
+
+        def ended(job_id):
+            return (job := self._answer("GET", f"/jobs/{job_id}"))["finished"] and job
+
+        jobs = [wait_for(partial(ended, job_id), "the jobs", PATIENCE) for job_id in self.jobs]
+        errors = [job["error"] for job in jobs if job["state"] != "done"]
+        headlines = {job["headline"] for job in jobs if job["state"] == "done"}
+        return [error for error in errors if not re.search("disk|space", error)] + sorted(headlines)[1:]
 
     def _differences(self, stream, supply):
         supply.join(PATIENCE)
         view = stream_view(self.store, stream)
         wait_for(lambda: (now := view.progress()).records + now.waiting >= supply.count, stream, PATIENCE)
-        self.web.http.post(f"/streams/{stream}/flush").raise_for_status()
+        wait_for(lambda: self.web.http.post(f"/streams/{stream}/flush").is_success, "the flush", PATIENCE)
         status = self.web.settled(stream)
         order = np.concatenate([view.group(index).times for index in range(status["groups"])]) - _EPOCH
         if not np.array_equal(np.sort(order) if stream in self.merged else order, np.arange(supply.count)):
@@ -173,7 +234,43 @@ class FaultRun:
         undisturbed.add(*batches(supply.everything().take(order.astype(int)), 10_000))
         undisturbed.pipeline.close_group()
         expected, found = results(undisturbed.commit()), results(view)
-        return [part for part in expected if expected[part] != found[part]]
+        differing = [part for part in expected if expected[part] != found[part]]
+        return differing + self.outputs_that_differ(stream, undisturbed.view)
+
+    def outputs_that_differ(self, stream, undisturbed):
+        """An alert may come twice, under one id."""
+        expected, told = set(), set()
+        for notice in undisturbed.notices(limit=10**6):
+            if (incident := notice.incident).id in told:
+                expected.add(("cleared" if notice.kind == "closed" else "worse", incident.id, notice.group))
+            elif incident.alert:
+                expected.add(("incident", incident.id, notice.group))
+                told.add(incident.id)
+
+        def received():
+            alerts = (json.loads(body) for *_, body in self._calls)
+            return {
+                (each["type"], each["incident"]["id"], each["group"])
+                for each in alerts
+                if each["stream"] == stream
+            }
+
+        with suppress(TimeoutError):
+            wait_for(lambda: received() >= expected, "the alerts")
+        self.alerts += len(expected)
+        return [] if received() == expected else ["alerts"]
+
+    def full_disk(self):
+        self.outage(self._disk.full(), "is full. Make room")
+
+    def full_redis(self):
+        self.store.redis.config_set("maxmemory", 1)
+        full = ExitStack()
+        full.callback(self.store.redis.config_set, "maxmemory", 0)
+        self.outage(full, "Redis is full")
+
+    def cut_senders(self):
+        self.outage(self._link.cut())
 
     def kill_feeder(self):
         feeder = self.random.choice(self.feeders)
@@ -208,10 +305,13 @@ class EmbeddedFaultRun(FaultRun):
         "kill_redis",
         "freeze_processor",
         "rebalance",
+        "cut_senders",
+        "full_disk",
+        "full_redis",
     )
 
     def start(self):
-        self.web = self.stack.enter_context(Service(self.folder))
+        self.web = self.stack.enter_context(Service(self.folder, env=self.env))
         self.store, self._redis_url = self.web.store, self.web.redis_url
         self._guest = None
 
@@ -239,74 +339,6 @@ class EmbeddedFaultRun(FaultRun):
             self._guest, _ = None, self._guest.stop()
             return
         command = [*ANABRANCH, "worker", "--redis", self._redis_url, "--data-dir", self.web.data_dir]
-        self._guest = self.stack.enter_context(Process(command, self.folder / "worker.log"))
+        self._guest = self.stack.enter_context(Process(command, self.folder / "worker.log", self.env))
         members = "anabranch:lease:processors"
         wait_for(lambda: self.store.redis.zcard(members) > 1, "the second worker", PATIENCE)
-
-
-class KafkaFaultRun(FaultRun):
-    FAULTS = (
-        "kill_worker",
-        "kill_feeder",
-        "kill_web",
-        "kill_redis",
-        "kill_broker",
-        "freeze_worker",
-        "rebalance",
-    )
-
-    def __init__(self, folder, seed, broker):
-        super().__init__(folder, seed)
-        self.broker, self._admin = broker, broker.admin()
-
-    def start(self):
-        self.deployment = self.stack.enter_context(Deployment(self.folder, self.broker.hosts, workers=2))
-        self.web, self.workers = self.deployment.web, self.deployment.workers
-        self.store = Store(self.deployment.redis_url, self.web.data_dir)
-        self._supply_topic("stored-source", stored=True)
-        self._supply_topic("fed-topic", stored=False)
-
-    def _supply_topic(self, stream, stored):
-        topic = self.broker.topic(partitions=3)
-        options = {"enable.idempotence": True, "reconnect.backoff.max.ms": 500, "log_level": 0}
-        producer = Producer({"bootstrap.servers": self.broker.hosts, **options})
-
-        def produce(table, start):
-            for index, record in enumerate(table.to_pylist(), start):
-                producer.produce(topic, msgspec.json.encode(record), partition=index % 3)
-            assert producer.flush(PATIENCE) == 0
-
-        self.merged.add(stream)
-        self.supply(stream, produce, source={"topic": topic} if stored else None)
-        if not stored:
-            self.feed(stream, f"kafka://{self.broker.hosts}/{topic}")
-
-    def kill_worker(self):
-        worker = self.random.choice(self.workers)
-        worker.kill()
-        worker.start()
-
-    def kill_redis(self):
-        self.deployment.redis.kill()
-        self.deployment.redis.start()
-
-    def kill_broker(self):
-        self.broker.nodes[0].kill()
-        self.broker.nodes[0].start()
-        self.broker.wait_until_whole()
-
-    def freeze_worker(self):
-        """It stays frozen past its session, until the others have taken over, and wakes as a stale owner."""
-        self.freeze(psutil.Process(self.random.choice(self.workers).process.pid).children())
-        wait_for(lambda: self._members() < len(self.workers), "the frozen worker's session to end", PATIENCE)
-
-    def rebalance(self):
-        if len(self.workers) > 2:
-            assert self.workers.pop(self.random.randrange(3)).stop() == 0
-        else:
-            self.deployment.add_worker()
-        wait_for(lambda: self._members() == len(self.workers), "the rebalance", PATIENCE)
-
-    def _members(self):
-        group = f"{self.deployment.prefix}.workers"
-        return len(self._admin.describe_consumer_groups([group])[group].result(60).members)

@@ -114,14 +114,21 @@ def test_windows_are_found_by_group_and_groups_by_time(view, groups):
     assert [view.window_at(group.index).id for group in groups] == [group.window for group in groups]
     assert [window.id for window in view.windows(50, 80)] == sorted({group.window for group in groups[50:81]})
     assert [window.open for window in view.windows(limit=2)] == [False, True]
-    assert [view.group_at(START + seconds) for seconds in (-5, 199, 200, 77 * SIZE, 1e9)] == [
-        0,
-        0,
-        1,
-        77,
-        GROUPS,
-    ]
-    assert [view.last_group_by(START + seconds) for seconds in (-5, 199, 200, 1e9)] == [-1, 0, 1, GROUPS - 1]
+    firsts = [view.groups_between(since=START + seconds)[0] for seconds in (-5, 199, 200, 77 * SIZE, 1e9)]
+    assert firsts == [0, 0, 1, 77, GROUPS]
+    lasts = [view.groups_between(until=START + seconds)[1] for seconds in (-5, 199, 200, 1e9)]
+    assert lasts == [-1, 0, 1, GROUPS - 1]
+
+
+def test_wrong_dates_and_a_clock_that_steps_back_spoil_no_range_of_time(tmp_path):
+    times, chance = START + np.arange(70 * SIZE, dtype=float), np.random.default_rng(0)
+    times[[3 * SIZE + 5, 60 * SIZE + 7]] = 4e9, 0.0
+    times[40 * SIZE :] -= 5 * SIZE
+    table = plant(70).drop_columns("time").append_column("time", [times])
+    view = Offline(tmp_path).add(batch(table))
+    for since in [3.99999999e9 + 5, *(START + chance.integers(0, 65 * SIZE, 25))]:
+        (rows,) = np.nonzero((times >= since) & (times <= since + 999))
+        assert view.groups_between(since, since + 999) == (rows[0] // SIZE, rows[-1] // SIZE)
 
 
 def test_the_subspace_that_holds_the_clusters_agrees_with_the_full_space(view):

@@ -10,7 +10,7 @@ import numpy as np
 
 from anabranch.stream.results import FULL_SPACE, Finding, WindowSummary
 from anabranch_connectors.config.stream import StreamInfo
-from anabranch_connectors.queries import details, rivers
+from anabranch_connectors.queries import details, rivers, times
 from anabranch_connectors.queries.answers import (
     Agreement,
     ClusterProfile,
@@ -95,25 +95,10 @@ class StreamView:
             traces.append(trace or rivers.empty_trace(variable, step, found))
         return traces
 
-    def group_at(self, moment: float) -> int:
-        """The first group that ends at or after this time; the number of groups if none does."""
-        first, last = self._range(None, None)
-        while True:
-            _, found = self._history(first, last, 16)
-            point = next((point for point in found if point.end is not None and point.end >= moment), None)
-            if point is None:
-                return last + 1
-            if point.first == point.last or (point.first <= first and point.last >= last):
-                return max(first, point.first)
-            first, last = max(first, point.first), min(last, point.last)
-
-    def last_group_by(self, moment: float) -> int:
-        """The last group that starts at or before this time; -1 if none does."""
-        group = self.group_at(math.nextafter(moment, math.inf))
-        _, found = self._history(group, group, 1)
-        return (
-            found[0].last if found and found[0].start is not None and found[0].start <= moment else group - 1
-        )
+    def groups_between(self, since: float | None = None, until: float | None = None) -> tuple[int, int]:
+        """The first and the last group with a record in this span of time. With none, first is past last."""
+        span = (-math.inf if since is None else since), (math.inf if until is None else until)
+        return times.groups_between(self.storage, self.progress().groups, *span)
 
     def window(self, window: int) -> WindowSummary:
         for summary in read_windows(self.storage, window, window):

@@ -1,5 +1,6 @@
 """The streams of one service: their settings and storages in Redis, and their files in the data folder."""
 
+import secrets
 import shutil
 import time
 import uuid
@@ -11,6 +12,7 @@ import msgspec
 
 from anabranch_connectors.config.stream import MAX_STREAMS, StreamConfig, StreamInfo, check_name
 from anabranch_connectors.store import keys
+from anabranch_connectors.store.memory import MemoryBudget
 from anabranch_connectors.store.model import NotFound, progress_of
 from anabranch_connectors.store.redis_storage import RedisStorage
 from anabranch_connectors.store.retention import DiskBudget
@@ -18,20 +20,41 @@ from anabranch_connectors.store.server import connect
 
 _info = msgspec.json.Decoder(StreamInfo)
 
+# Without its documents, no owner can commit to the stream again. A full Redis refuses any transaction, but
+# runs a script that starts by deleting.
+_DELETE = """
+local stored = redis.call('HGET', KEYS[1], ARGV[1])
+if not stored or not string.find(stored, ARGV[2], 1, true) then return end
+redis.call('HDEL', KEYS[1], ARGV[1])
+redis.call('UNLINK', KEYS[2])
+redis.call('SET', KEYS[3], ARGV[3])
+redis.call('PUBLISH', ARGV[4], ARGV[1])
+"""
+
 
 class Conflict(Exception):
     """The request is well formed, but the present state rules it out."""
 
 
 class Store:
-    def __init__(self, url: str, data_dir: Path, budget: DiskBudget | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        data_dir: Path,
+        budget: DiskBudget | None = None,
+        memory_budget: MemoryBudget | None = None,
+    ) -> None:
         self.redis = connect(url)
         self.data_dir = data_dir
         self.folder = data_dir / "streams"
         self.budget = budget or DiskBudget()
+        self.memory_budget = memory_budget or MemoryBudget()
 
     def revision(self) -> int:
-        """Changes when a stream is created, deleted or given other settings."""
+        """Changes when a stream is created, deleted or given other settings.
+
+        It is random: a count would come round again in a Redis that has lost writes, and hide a new stream.
+        """
         return int(self.redis.get(keys.STREAMS_REVISION) or 0)
 
     def count(self) -> int:
@@ -81,24 +104,17 @@ class Store:
                 self._check_change(before, info.config)
             step.multi()
             step.hsetnx(self.storage(info).documents_key, "serial", 0)
-            step.hset(keys.STREAMS, name, msgspec.json.encode(info)).incr(keys.STREAMS_REVISION).publish(
-                keys.CHANGES, name
-            )
+            step.hset(keys.STREAMS, name, msgspec.json.encode(info))
+            step.set(keys.STREAMS_REVISION, secrets.randbits(62)).publish(keys.CHANGES, name)
             return info, stored is None
 
         return self.redis.transaction(attempt, keys.STREAMS, value_from_callable=True)
 
     def delete(self, name: str) -> None:
-        def attempt(step: Any) -> RedisStorage:
-            storage = self.storage(self.info(name))
-            step.multi()
-            # Without its documents, no owner can commit to the stream again.
-            step.hdel(keys.STREAMS, name).unlink(storage.documents_key).incr(keys.STREAMS_REVISION).publish(
-                keys.CHANGES, name
-            )
-            return storage
-
-        storage = self.redis.transaction(attempt, keys.STREAMS, value_from_callable=True)
+        info = self.info(name)
+        storage = self.storage(info)
+        touched = keys.STREAMS, storage.documents_key, keys.STREAMS_REVISION
+        self.redis.eval(_DELETE, len(touched), *touched, name, info.uid, secrets.randbits(62), keys.CHANGES)
         if left := list(self.redis.scan_iter(storage.prefix + "*", count=10_000)):
             self.redis.unlink(*left)
         shutil.rmtree(storage.folder, ignore_errors=True)

@@ -60,7 +60,7 @@ class Scene:
         elif focus.span is None or end_time is None:
             first = last - RECENT_GROUPS + 1
         else:
-            first = self.view.group_at(end_time - focus.span)
+            first = self.view.groups_between(end_time - focus.span, end_time)[0]
         return max(0, min(first, last)), last
 
     @property

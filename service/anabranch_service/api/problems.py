@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from anabranch import InputError
 from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.bus.sender import BusFull
+from anabranch_connectors.store.failures import redis_failure
 from anabranch_connectors.store.model import Expired, NotFound
 from anabranch_connectors.store.redis_store import Conflict
 
@@ -59,7 +60,7 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(redis.RedisError)
     def store_down(_: Request, error: redis.RedisError) -> JSONResponse:
-        return problem(503, f"Redis did not answer ({type(error).__name__}). Try again.", _RETRY)
+        return problem(503, f"{redis_failure(error)} Try again.", _RETRY)
 
     @app.exception_handler(Exception)
     def failed(_: Request, error: Exception) -> JSONResponse:

@@ -42,10 +42,10 @@ class Range:
             window = view.window(self.window)
             firsts.append(window.first_group)
             lasts.append(window.last_group)
-        if by_time and self.since is not None:
-            firsts.append(view.group_at(self.since))
-        if by_time and self.until is not None:
-            lasts.append(view.last_group_by(self.until))
+        if by_time and (self.since, self.until) != (None, None):
+            first, last = view.groups_between(self.since, self.until)
+            firsts.append(first)
+            lasts.append(last)
         return (
             max((first for first in firsts if first is not None), default=None),
             min((last for last in lasts if last is not None), default=None),

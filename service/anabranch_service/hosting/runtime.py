@@ -7,6 +7,7 @@ from anabranch import InputError
 from anabranch_connectors.bus.contract import Bus
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
+from anabranch_connectors.store.memory import MemoryBudget
 from anabranch_connectors.store.redis_store import Store
 from anabranch_connectors.store.retention import DiskBudget
 from anabranch_service.hosting.settings import Settings
@@ -28,6 +29,7 @@ class Runtime:
             settings.redis,
             settings.data_dir,
             DiskBudget(settings.disk_budget, settings.retention_days),
+            MemoryBudget(settings.redis_memory),
         )
         self.redis = self.store.redis
 

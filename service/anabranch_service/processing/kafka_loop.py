@@ -32,7 +32,7 @@ STALLED_AFTER = 15.0
 JOIN_WITHIN = 45.0
 HUNG_AFTER = 300.0
 """Faust's heartbeats would hold the partitions of a process whose own thread has hung."""
-_WATCH_EVERY, _TRIM_EVERY, _STOP_WITHIN = 1.0, 30.0, 5.0
+_WATCH_EVERY, _TRIM_EVERY, _STOP_WITHIN = 1.0, 10.0, 5.0
 
 log = structlog.get_logger()
 

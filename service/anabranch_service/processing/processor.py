@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from weakref import WeakSet
 
 import redis
 import structlog
@@ -42,6 +43,7 @@ class Processor:
         self._owners: dict[str, Owner] = {}
         self._dropped: dict[str, float] = {}  # when each is to be offered for a rewind
         self._held_places: dict[str, int] = {}
+        self._uncommitted: WeakSet[Owner] = WeakSet()  # those whose last commit did not return
         self._revision = -1
         self._clock_checked = self._checkpoint_allowed = -math.inf
         self.heartbeat = Heartbeat(store, "processor")
@@ -155,8 +157,13 @@ class Processor:
             self._commit(owner)
 
     def _commit(self, owner: Owner, checkpoint: bool = False) -> None:
+        # A commit that failed has dropped what it was to write, so a later one would pass over those records.
+        if owner in self._uncommitted:
+            raise Stale(owner.info.name)
+        self._uncommitted.add(owner)
         self._upkeep.written += owner.held_bytes
         owner.commit(checkpoint or owner.unsaved_bytes >= max(_STREAM_BYTES, owner.checkpoint_size))
+        self._uncommitted.remove(owner)
 
     def _checkpoint_if_due(self, now: float) -> None:
         unsaved = [owner for owner in self._owners.values() if owner.unsaved_since and not owner.replaying]

@@ -36,6 +36,7 @@ class Upkeep:
             store.budget.enforce([*storages, *map(MemoryStorage, orphans(store))])
         if start >= self._due:
             with self._heartbeat.watching("checking the store", OSError, redis.RedisError):
+                store.memory_budget.enforce(store.redis, storages)
                 self._look_for_damage(mine)
             self._due = start + max(EVERY, (time.monotonic() - start) / _SHARE)
 
