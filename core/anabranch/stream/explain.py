@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.stream.results import OUTLIER, ProfileRow
-from anabranch.stream.scaling import CHUNK, HUGE, fill_gaps, scale_array
+from anabranch.stream.scaling import CHUNK, HUGE, fill_gaps, scale_function
 
 NEIGHBOURS = 3
 """Edges drawn from each record. All its links would be a solid blot."""
 _TRIED_AXES = 48
+_scale = np.errstate(over="ignore")(scale_function(np.where, np.abs, np.clip, np.asarray, np.arcsinh, np.any))
 
 
 class Graph(NamedTuple):
@@ -26,7 +27,9 @@ def scaled(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray
     """Raw values of shape (records, variables), on the engine's scale, with gaps at the median."""
     low, width = profile[ProfileRow.SCALE_LOW], profile[ProfileRow.SCALE_HIGH] - profile[ProfileRow.SCALE_LOW]
     gain = np.divide(1, width, out=np.zeros(len(width)), where=width > 0)
-    return scale_array(values, np.nan_to_num(low), gain, np.nan_to_num(profile[ProfileRow.MEDIAN]))
+    return _scale(values, np.nan_to_num(low), gain, np.nan_to_num(profile[ProfileRow.MEDIAN])).astype(
+        np.float32
+    )
 
 
 def space_points(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray[np.float32]:
