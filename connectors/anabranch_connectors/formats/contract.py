@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
+from anabranch.errors import InputError
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.formats import inputs
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import Piece
+
+
+class NoRecords(InputError):
+    """The input is sound, and its sender is right to send it, but it holds nothing to take."""
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ import msgspec
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_DOCUMENT_BYTES
 from anabranch_connectors.formats.contract import Content, Format
+from anabranch_connectors.formats.json_dialects import named_readings
 from anabranch_connectors.formats.json_lines import JSON_LINES
 from anabranch_connectors.formats.json_records import TOO_DEEP, JsonRecords
 from anabranch_connectors.records.pieces import NOT_UTF8, Piece
@@ -123,6 +124,8 @@ def _unwrapped(document: Any) -> Iterable[Any]:
     if not isinstance(document, dict) or not document:
         return [document]
     for key, value in document.items():
+        if isinstance(value, list) and len(document) > 1 and named_readings(value):
+            return [document]
         wraps = key in WRAPPERS or len(document) == 1 or (isinstance(value, list) and len(value) >= 30)
         if wraps and isinstance(value, list) and value and isinstance(value[0], dict | list):
             names = document.get("columns")

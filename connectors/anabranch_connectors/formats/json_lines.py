@@ -1,6 +1,7 @@
 """JSON Lines: one record on each line. A topic's message may also hold an array of them."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -10,15 +11,20 @@ from anabranch_connectors.formats.contract import Format, filled_lines
 from anabranch_connectors.formats.json_records import JsonRecords
 
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+_TELEGRAF_BATCH = re.compile(rb'\{\s*"metrics":\s*(\[\s*\{\s*"fields".*\])\s*\}', re.S)
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def _split(value: bytes) -> Sequence[bytes]:
     """An object, an array of records, an array of numbers that is one record, or JSON Lines."""
+    if value[:1] == b"\0" and value[5:6] == b"{":  # JSON Schema's id, which the values do not need
+        value = value[5:]
+    if batch := _TELEGRAF_BATCH.fullmatch(value):
+        value = batch[1]
     if not (value := value.strip()).startswith((b"{", b"[")):
         framed = value.startswith(b"\0")
-        hint = " It starts as a schema registry's messages do, which cannot be read." if framed else ""
+        hint = " It starts as a schema registry's messages do: pass --schema-registry." if framed else ""
         raise InputError(f"it is not a JSON object or array.{hint}")
     try:
         if value.startswith(b"{"):

@@ -16,8 +16,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
+from anabranch_connectors.batches import StatedRole
 from anabranch_connectors.config.reading import MAX_COLUMNS, MAX_DEPTH, piece_rows
 from anabranch_connectors.formats.inputs import ByteBlock, at_most
+from anabranch_connectors.formats.json_dialects import (
+    from_telegraf,
+    is_telegraf,
+    named_readings,
+    telegraf_batch,
+)
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, NOT_UTF8, Flaw, Piece, unique_names
@@ -136,12 +143,12 @@ class JsonRecords:
                 yield Piece(typed.table(records, len(records)), np.array(list(good), np.int64), flaws, unit)
             else:
                 known = len(self._shape)
-                yield from _flattened_pieces(run, self._shape, unit)
+                yield from _flattened_pieces(run, self._shape, unit, self._columns.options.by)
                 self._keys_are_new = len(self._shape) > known
 
     def _learn(self, values: Iterable[tuple[int, Any]]) -> None:
         for _, value in values:
-            if isinstance(value, dict):
+            if isinstance(value, dict) and not is_telegraf(value):
                 with suppress(InputError):
                     for path, item in _flattened(value, (), {}).items():
                         self._shape[path] = self._shape.get(path, True) and not isinstance(item, str)
@@ -217,20 +224,25 @@ def _typed(shape: tuple[tuple[KeyPath, bool], ...]) -> _Typed | None:
     return None
 
 
-def _flattened_pieces(records: Iterable[tuple[int, Any]], shape: Shape, unit: str) -> Iterator[Piece]:
+def _flattened_pieces(
+    records: Iterable[tuple[int, Any]], shape: Shape, unit: str, by: tuple[str, ...]
+) -> Iterator[Piece]:
     """The careful way, for records with any keys. It teaches `shape`."""
     rows: list[dict[KeyPath, Any]] = []
     lines: list[int] = []
     flaws: list[Flaw] = []
     paths: dict[KeyPath, Any] = {}
+    roles: dict[str, StatedRole] = {}
 
     def piece() -> Piece:
         arrays = [_array([row.get(path) for row in rows]) for path in paths]
         for path, array in zip(paths, arrays, strict=True):
             shape[path] = shape.get(path, True) and array.type != pa.string()
-        return Piece(pa.table(arrays, _names(paths)), np.array(lines, np.int64), flaws, unit)
+        return Piece(pa.table(arrays, _names(paths)), np.array(lines, np.int64), flaws, unit, dict(roles))
 
-    for number, record in records:
+    for number, record in _one_by_one(records):
+        if is_telegraf(record):
+            record = from_telegraf(record, by, roles)
         if isinstance(record, Flaw):
             flaws.append(record)
         elif not isinstance(record, dict | list):
@@ -251,6 +263,12 @@ def _flattened_pieces(records: Iterable[tuple[int, Any]], shape: Shape, unit: st
         yield piece()
 
 
+def _one_by_one(records: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    for number, record in records:
+        for one in telegraf_batch(record) or (record,):
+            yield number, one
+
+
 def _flattened(
     value: dict[str, Any] | list[Any], prefix: KeyPath, flat: dict[KeyPath, Any]
 ) -> dict[KeyPath, Any]:
@@ -263,6 +281,8 @@ def _flattened(
             flat[*prefix, key] = item
         elif isinstance(item, list) and all(isinstance(entry, str) for entry in item):
             flat[*prefix, key] = ", ".join(item) or None
+        elif isinstance(item, list) and (readings := named_readings(item)):
+            _flattened(readings, prefix, flat)
         else:
             _flattened(item, (*prefix, key), flat)
     return flat

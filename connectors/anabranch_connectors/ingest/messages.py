@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,6 +20,7 @@ from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS
 
 _NAME = "the message"
+_REGISTERED = ("avro", "protobuf")
 _SHAPE_BATCHES = 100
 """The keys are learnt afresh so often, or one stray message's would slow all later ones."""
 _TOMBSTONE = "it is a tombstone: a message with no value."
@@ -42,14 +43,25 @@ class Unreadable(NamedTuple):
     data: bytes = b""
 
 
+def check_registry(source: TopicSource, registry: str | None) -> None:
+    if source.format in _REGISTERED and not registry:
+        raise InputError(f"A topic of {source.format} needs --schema-registry URL.")
+
+
 class MessageDecoder:
     """Never raises for a bad message: it is set aside, and teaches `ingest` nothing."""
 
-    def __init__(self, source: TopicSource, ingest: Ingest) -> None:
+    def __init__(self, source: TopicSource, ingest: Ingest, registry: str | None = None) -> None:
         self._source, self.ingest, self._decoded = source, ingest, 0
         known, options, columns = formats(), ingest.options, ingest.columns
         # The stream's own format and header describe its files and request bodies.
         name: str = source.format
+        check_registry(source, registry)
+        self._registry = None
+        if registry and name in ("json", *_REGISTERED):
+            from anabranch_connectors.ingest.schema_registry import SchemaRegistry
+
+            self._registry, name = SchemaRegistry(registry), "json"
         if options.format and known[options.format].variant_of == name:
             name = options.format
         self._format = known[name]
@@ -64,7 +76,17 @@ class MessageDecoder:
         make = self._format.messages
         self._read_messages = make(self.ingest.columns, self._source) if make else lambda values: None
 
-    def decode(self, values: Sequence[bytes | None]) -> Decoded:
+    def _as_json(self, value: bytes | None) -> bytes | Unreadable | None:
+        if self._registry is None or value is None or (self._source.format == "json" and value[:1] != b"\0"):
+            return value
+        try:
+            return self._registry.as_json(value)
+        except InputError as error:
+            return Unreadable(str(error), value)
+
+    def decode(self, values: Sequence[Any]) -> Decoded:
+        """Raises ConnectionError, and learns nothing, while a schema cannot be fetched."""
+        values = list(map(self._as_json, values)) if self._registry else values
         decoded = self._decode(values)
         self.ingest.watch_order(decoded.batches)
         return decoded
@@ -73,7 +95,8 @@ class MessageDecoder:
         self._decoded += 1
         if self._decoded % _SHAPE_BATCHES == 0:
             self._start_afresh()
-        if batches := self._one_each(values):
+        is_whole = not (self._registry and any(isinstance(value, Unreadable) for value in values))
+        if is_whole and (batches := self._one_each(values)):
             return Decoded(batches, np.arange(len(values)))
         if self._format.split is None:
             parts = [self._alone(value) for value in values]
@@ -101,11 +124,13 @@ class MessageDecoder:
             self._start_afresh()
             raise
 
-    def _lines(self, value: bytes | None) -> Sequence[bytes | Unreadable]:
+    def _lines(self, value: bytes | Unreadable | None) -> Sequence[bytes | Unreadable]:
         """One line for each record of the message."""
         assert self._format.split
         if value is None:
             return [Unreadable(_TOMBSTONE)]
+        if isinstance(value, Unreadable):
+            return [value]
         value = value.removeprefix(b"\xef\xbb\xbf").strip(b" \r\n")
         try:
             lines = self._format.split(value) if value else [Unreadable("it is empty.")]

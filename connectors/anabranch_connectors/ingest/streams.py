@@ -142,7 +142,7 @@ def naming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
     except OSError as error:
         raise InputError(f"{name}: it cannot be read ({error.strerror or error}).") from None
 

@@ -36,6 +36,7 @@ class TopicFeed:
     a stream's mark tells a whole message from one that was cut between two chunks.
 
     Args:
+        registry: The URL of a schema registry.
         name: Of the stream, for the consumer group that lag tools see.
         reading: Makes this reading a new source, apart from all earlier ones of the topic.
     """
@@ -48,6 +49,7 @@ class TopicFeed:
         name: str,
         mark_of: Callable[[str], int],
         reading: str = "",
+        registry: str | None = None,
     ) -> None:
         self._cluster, self._group, self._reading = cluster, f"anabranch.{name}", reading
         self._marks: dict[int, int] = {}
@@ -62,7 +64,7 @@ class TopicFeed:
             mark = self._marks[partition] = mark_of(self._source(topic, partition))
             return offset_at(mark) if mark else None
 
-        self._decoder = MessageDecoder(source, ingest)
+        self._decoder = MessageDecoder(source, ingest, registry)
         self.reader = TopicReader(cluster, source, self._group, resume)
         self.name = f"{TOPIC_SOURCE}{self.reader.topic.id}"
 

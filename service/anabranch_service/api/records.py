@@ -12,10 +12,14 @@ from pydantic import BaseModel, Field, create_model
 
 from anabranch import InputError
 from anabranch_connectors.batches import Rejected
+from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chunks
+from anabranch_connectors.bus.sender import BusFull
 from anabranch_connectors.config.declaring import declared
 from anabranch_connectors.config.stream import StreamConfig, StreamInfo
+from anabranch_connectors.formats import remote_write
 from anabranch_connectors.formats.choosing import formats
+from anabranch_connectors.formats.contract import NoRecords
 from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.queries.answers import SourceProgress
 from anabranch_connectors.records.columns import Columns
@@ -72,7 +76,7 @@ class Receipt:
     notices: list[str]
 
 
-async def _body(request: Request, runtime: TheRuntime) -> bytes:
+async def limited_body(request: Request, runtime: TheRuntime) -> bytes:
     return await limited(request, runtime.settings.max_body, "Send it in parts.").body()
 
 
@@ -87,10 +91,31 @@ def post_records(
     request: Request,
     runtime: TheRuntime,
     sending: Annotated[Sending, Query()],
-    body: Annotated[bytes, Depends(_body)],
+    body: Annotated[bytes, Depends(limited_body)],
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=MAX_SOURCE_LENGTH)] = None,
 ) -> Response:
     """Creates the stream if it is new. Bad records are set aside and counted; the rest are taken."""
+    content_type = request.headers.get("content-type")
+    try:
+        return json_response(take_records(runtime, name, body, content_type, sending, idempotency_key))
+    except NoRecords:
+        return json_response(_receipt([], False, []))
+    except BusFull as error:
+        if (
+            content_type == remote_write.MEDIA_TYPE
+        ):  # Prometheus drops what gets a 429, and repeats after a 503.
+            raise BusUnavailable(str(error)) from None
+        raise
+
+
+def take_records(
+    runtime: Runtime,
+    name: str,
+    body: bytes,
+    content_type: str | None,
+    sending: Any,
+    idempotency_key: str | None = None,
+) -> Receipt:
     store, info, stored = runtime.store, _stream(runtime, name, sending.uid), None
     if info:
         runtime.sender.wait_for_room(info, _PATIENCE)
@@ -98,13 +123,15 @@ def post_records(
     config = info.config if info and not given else changed(info.config if info else None, given)
     key = _digest(idempotency_key.encode()) if idempotency_key else None
     source, ingest = REQUEST + (key or secrets.token_hex(10)), None
-    content_type = request.headers.get("content-type")
     if content_type == CHUNK_MEDIA_TYPE:
         ready = _decoded(body)
     else:
         stored = store.storage(info).columns() if info else None
         ingest = Ingest(config.reading, stored)
         batches = ingest.body(body, content_type)
+        if key is None and all(batch.roles.stated.get(batch.roles.time or "") == "time" for batch in batches):
+            # The senders of timed samples give no key, and the same samples again can only be a retry.
+            source = REQUEST + (key := _digest(body))
         live = not sending.end
         ready = [
             chunk
@@ -122,9 +149,7 @@ def post_records(
     runtime.sender.send_chunks(info, ready)
     if sending.end and ready:
         runtime.sender.mark(info, End(ready[-1].source))
-    return json_response(
-        _receipt(ready, bool(repeated), ingest.notices + ingest.columns.unread() if ingest else [])
-    )
+    return _receipt(ready, bool(repeated), ingest.notices + ingest.columns.unread() if ingest else [])
 
 
 @router.post(
@@ -154,7 +179,10 @@ def get_columns(view: TheView, runtime: TheRuntime) -> Response:
 
 @router.put("/columns", status_code=204, include_in_schema=False)
 def put_columns(
-    name: StreamName, runtime: TheRuntime, body: Annotated[bytes, Depends(_body)], uid: str | None = None
+    name: StreamName,
+    runtime: TheRuntime,
+    body: Annotated[bytes, Depends(limited_body)],
+    uid: str | None = None,
 ) -> None:
     info = _stream(runtime, name, uid) or runtime.store.info(name)
     try:

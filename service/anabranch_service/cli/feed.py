@@ -49,6 +49,7 @@ def feed(
     download: Annotated[bool, Option("--download", help="Fetch kdd99 (2 MB), unless it is cached.")] = False,
     start: topics.Start = "earliest",
     columns: topics.ColumnNames = None,
+    schema_registry: topics.Registry = None,
     kafka_option: Annotated[
         list[str] | None,
         Option(
@@ -76,10 +77,10 @@ def feed(
     sending = Feed(api, check_name(stream), pace, again, _say)
     try:
         if is_topic:
-            topic = topics.find(sources, options, start, columns, kafka_option)
+            topic = topics.find(sources, options, start, columns, kafka_option, schema_registry)
             options = _inheriting(sending, options.having(format=None))  # that is the messages' format
             _prepare(sending, options, None)
-            topics.send(sending, *topic, options.reading, wait and not follow)
+            topics.send(sending, *topic, options.reading, wait and not follow, schema_registry)
         else:
             _send(sending, sources, _inheriting(sending, options), follow, wait)
     finally:

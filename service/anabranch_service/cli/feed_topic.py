@@ -28,13 +28,22 @@ Start = Annotated[
 ColumnNames = Annotated[
     str | None, Option(metavar="A,B", help="The names of a CSV topic's columns.", rich_help_panel="Kafka")
 ]
+Registry = Annotated[
+    str | None, Option(metavar="URL", help="For Avro, Protobuf or JSON Schema.", rich_help_panel="Kafka")
+]
 
 
 def find(
-    sources: list[str], options: "StreamOptions", start: str, columns: str | None, client: list[str] | None
+    sources: list[str],
+    options: "StreamOptions",
+    start: str,
+    columns: str | None,
+    client: list[str] | None,
+    registry: str | None,
 ) -> tuple["KafkaCluster", TopicSource]:
     """Refuses at once what no stream should be made for."""
     from anabranch_connectors.bus.contract import BusUnavailable
+    from anabranch_connectors.ingest.messages import check_registry
     from anabranch_connectors.kafka.cluster import KafkaCluster
     from anabranch_service.hosting.setting_types import client_options
 
@@ -46,7 +55,8 @@ def find(
         )
     format = options.format or ("csv" if columns else "json")
     names = [name.strip() for name in columns.split(",")] if columns else None
-    source = TopicSource(topic=topic, format=format, columns=names, start=start)  # type: ignore[arg-type]
+    source = TopicSource(topic=topic, format=format, columns=names, start=start)
+    check_registry(source, registry)
     try:
         cluster = KafkaCluster(hosts, client_options(client or []))
         cluster.existing_topic(topic)
@@ -56,7 +66,12 @@ def find(
 
 
 def send(
-    sending: "Feed", cluster: "KafkaCluster", source: TopicSource, options: "ReadOptions", to_the_end: bool
+    sending: "Feed",
+    cluster: "KafkaCluster",
+    source: TopicSource,
+    options: "ReadOptions",
+    to_the_end: bool,
+    registry: str | None,
 ) -> None:
     """Never returns, unless it is to stop at the end of what the topic holds."""
     from anabranch_connectors.client.transport import stream_path
@@ -72,7 +87,9 @@ def send(
     while True:
         api.settled(sending.stream)
         try:
-            with closing(TopicFeed(cluster, source, ingest, sending.stream, mark_of, reading)) as feed:
+            with closing(
+                TopicFeed(cluster, source, ingest, sending.stream, mark_of, reading, registry)
+            ) as feed:
                 if feed.resumed:
                     sending.say(f'The stream has had part of "{source.topic}", so it goes on from there.')
                 _pass_on(sending, feed, ingest, to_the_end)

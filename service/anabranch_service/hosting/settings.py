@@ -129,6 +129,9 @@ class Settings(BaseSettings):
     topics_kafka_option: Annotated[
         ClientOptions, _kafka("KEY=VALUE", "For --topics-kafka.", repeats=True)
     ] = Field({}, repr=False)
+    schema_registry: Annotated[str | None, _kafka("URL", "For topics of Avro, Protobuf or JSON Schema.")] = (
+        Field(None, repr=False)
+    )
 
     webhook: Annotated[
         Webhooks, _alerts("[STREAMS=]URL", "Gets each alert as signed JSON.", repeats=True)
@@ -166,7 +169,7 @@ class Settings(BaseSettings):
 
     def secrets(self) -> list[str]:
         """What must never reach a log."""
-        targets = [routed(target)[1] for target in (*self.webhook, *self.notify)]
+        targets = [routed(target)[1] for target in (*self.webhook, *self.notify, self.schema_registry or "")]
         options = [*self.kafka_option.items(), *self.topics_kafka_option.items()]
         hidden = [value for key, value in options if key.endswith(("password", "secret", "key.pem"))]
         url = urlsplit(self.redis or "")

@@ -6,6 +6,7 @@ from contextlib import closing
 from anabranch import InputError
 from anabranch_connectors.bus.sender import BusFull
 from anabranch_connectors.config.stream import StreamConfig, StreamInfo
+from anabranch_connectors.ingest.messages import check_registry
 from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.kafka.source import TopicFeed
 from anabranch_connectors.queries.view import StreamView
@@ -22,6 +23,7 @@ def check_topics(runtime: Runtime, config: StreamConfig) -> None:
     topic, prefix = config.source.topic, runtime.settings.kafka_prefix
     if topic in (f"{prefix}.bus", f"{prefix}.jobs"):
         raise InputError(f'"{topic}" is the service\'s own bus, and cannot be a source.')
+    check_registry(config.source, runtime.settings.schema_registry)
     cluster.existing_topic(topic)
 
 
@@ -32,7 +34,14 @@ def read_source(runtime: Runtime, info: StreamInfo, stopping: threading.Event) -
     view, saved = StreamView(info, storage), storage.columns()
     ingest = Ingest(info.config.reading, saved)
     with closing(
-        TopicFeed(runtime.topics, info.config.source, ingest, info.name, view.source_position)
+        TopicFeed(
+            runtime.topics,
+            info.config.source,
+            ingest,
+            info.name,
+            view.source_position,
+            registry=runtime.settings.schema_registry,
+        )
     ) as feed:
         while not stopping.is_set():
             if not (batches := feed.read(0.5)):

@@ -8,7 +8,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter
 
 from anabranch_dashboard.app import mount_dashboard
-from anabranch_service.api import details, events, groups, incidents, records, results, streams
+from anabranch_service.api import details, events, groups, incidents, influxdb, records, results, streams
 from anabranch_service.api import health as operation
 from anabranch_service.api.problems import PROBLEM_RESPONSES, Problem, handle_problems
 from anabranch_service.hosting.runtime import Runtime
@@ -33,6 +33,7 @@ def create_app(settings: Settings) -> FastAPI:
     handle_problems(app)
     for routes in (streams, records, incidents, results, groups, details, events, jobs):
         app.include_router(routes.router, prefix="/api/v1", responses=PROBLEM_RESPONSES)
+    app.include_router(influxdb.router, responses=PROBLEM_RESPONSES)
     jobs.add_job_service(app)
     app.include_router(operation.router)
     mount_dashboard(app, app.state.store, public_url=settings.public_url)

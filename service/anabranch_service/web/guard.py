@@ -1,8 +1,10 @@
 """The door of the web process: Host, Origin and token are checked here, for requests and websockets alike."""
 
+import base64
 import hmac
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -129,8 +131,14 @@ class Guard:
 
     def _token_held(self, connection: HTTPConnection) -> str | None:
         scheme, _, offered = connection.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
+        if scheme.lower() in ("bearer", "token"):  # InfluxDB's clients say "Token"
             return self._matching(offered.strip())
+        if scheme.lower() == "basic" and _route(connection.scope) in (
+            "/write",
+            "/ping",
+        ):  # those of InfluxDB 1
+            with suppress(ValueError):
+                return self._matching(base64.b64decode(offered).decode().partition(":")[2])
         cookie = connection.cookies.get(_cookie_name(connection), "")
         expiry = cookie.partition(".")[0]
         for token in self.tokens:
