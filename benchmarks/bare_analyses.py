@@ -9,24 +9,20 @@ from anabranch import bootstrap, ensemble, volume
 NETCDF = xr.backends.NetCDF4BackendEntrypoint  # named, it would make xarray import every other engine
 
 
-def _volume(dataset):
-    tree = volume.cluster(dataset)
-    return xr.Dataset({"cluster": tree.labels, "density": tree.density})
+def _labels(tree):
+    return xr.Dataset({"segment": tree.segments, "cluster": tree.labels, "density": tree.density})
 
 
 def _volume_and_scatterplots(dataset):
-    from anabranch.volume import clustering, counting, labelling, scatter, settings
-    from anabranch.volume.dataset import as_volume
-
-    counter = counting.Counter(as_volume(dataset)[0])
-    tree = labelling.VolumeTree(*clustering.grow_tree(counter, None, None), settings.PERSISTENCE, None)
-    scatter.fine_histogram(counter, tree.histogram, tree.labels.size)
-    return xr.Dataset({"cluster": (tuple("zyx"), tree.labels), "density": (tuple("zyx"), tree.density)})
+    tree = volume.cluster(dataset)
+    return _labels(tree).assign(
+        stability=("mode", tree.stability)
+    )  # which counts the scatterplots' histogram
 
 
 CALLS = {
     "bootstrap": lambda dataset: bootstrap.analyze(dataset).load(),
-    "volume": _volume,
+    "volume": lambda dataset: _labels(volume.cluster(dataset)),
     "ensemble": lambda dataset: ensemble.analyze(dataset),
 }
 SCRIPTS = CALLS | {"volume": _volume_and_scatterplots}

@@ -6,7 +6,7 @@ Anabranch's. Those rows and the trees are on one core, the best of five runs (th
 whole library call. The trees' bins come from a smooth volume, or from a normal distribution, where a bin has
 thousands of neighbours. The paper's size is filled with noise filtered over 8 nodes; the paper's own time is
 for its own data and machine. A command's time includes starting Python and writing every file. A click's time
-runs from the click in Chromium, without a graphics card, to the frame in which all nine views have changed;
+runs from the click in Chromium, without a graphics card, to the frame in which all ten views have changed;
 the 3D views sharpen a moment later.
 """
 
@@ -118,7 +118,9 @@ def rows() -> Iterator[Row]:
 
     small = volume.examples.four_clusters()
     yield Row(
-        "Four-cluster example, defaults, with labels", best_seconds(lambda: volume.cluster(small).labels), "s"
+        "Four-cluster example, defaults, with segments",
+        best_seconds(lambda: volume.cluster(small).segments),
+        "s",
     )
     large = noise_fields((124, 124, 226), 10, 8)
     seconds = best_seconds(lambda: volume.cluster(large, bins=10, depth=DEPTH).labels, 1)

@@ -75,12 +75,14 @@ class Outcome:
             on demand are written in slabs, so they may be larger than memory.
         summary: Becomes summary.json. Its "headline" is one sentence, shown wherever the job is listed.
         exports: Variables of the result, by file stem, to write alone: as NetCDF, and in the input's own
-            format if that is NIfTI or VTK.
+            format if that is VTK, or NIfTI, which holds only the first.
+        files: More files, by name. A Dataset is written as NetCDF, and anything else as JSON.
     """
 
     result: xr.Dataset
     summary: dict[str, Any]
-    exports: Mapping[str, str] = field(default_factory=dict)
+    exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    files: Mapping[str, Any] = field(default_factory=dict)
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -146,6 +146,7 @@ def test_the_thinned_scatterplot_keeps_the_shares(monkeypatch):
     counter = Counter(Volume(smooth((16, 16, 16), 3)))
     counter.survey()
     coarse = counter.upsampled(5, 4)
-    fine, rows = fine_histogram(counter, coarse, 16**3)
+    fine = fine_histogram(counter, coarse.bins)
+    rows = coarse.holding(fine)
     assert len(rows) < 21_000
     assert np.bincount(rows, fine.shares, len(coarse.counts)) == pytest.approx(coarse.shares, abs=0.002)

@@ -1,16 +1,27 @@
 """The page in Chromium, as an offline report and as a job of a running service."""
 
+import shutil
+
 import numpy as np
 import pytest
 import xarray as xr
 
+from anabranch import volume
+from anabranch_connectors.jobs.request import Task
+from anabranch_dashboard.analyses.screen import write_report
 from anabranch_service.jobs.commands.local import run_here
-from testbed.browser import chromium, click_at, visit
+from testbed.browser import chromium, click_at, point_at, visit
 from testbed.jobs import AT_FULL_PRIORITY, finished_job
 from testbed.service import Service
 from testbed.volume_page import choose, pictures, settled
 
-VIEWS = {"tree", "raw tree", "slice x", "slice y", "slice z", "surfaces", "rendering", "parallel", "scatter"}
+SPACE = {"slice x", "slice y", "slice z", "surfaces", "rendering"}
+VALUES = {"parallel", "scatter", "star"}
+VIEWS = {"tree", "raw tree"} | SPACE | VALUES
+ON_SCREEN = """() => {
+    const {choice, grid} = Volume.slices;
+    return Array.from(grid.atoms, (atom) => choice.stop.ids[choice.of[atom]]);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +57,22 @@ def test_choosing_a_cluster_of_a_job_changes_every_view_by_the_next_frame(browse
         with visit(browser, f"{service.url}/jobs/{job}") as page:
             before = settled(page)
             choose(page, 1)
-            assert changed(before, pictures(page)) == set(before) == VIEWS
-            assert chosen_rows(page) == ["Mode 1"]
+            assert changed(before, pictures(page)) == set(before) - {"sweep"} == VIEWS
+            assert chosen_rows(page) == ["Segment 1"]
+
+            for stop in "4", "0":  # the run's own, and one that only the page has
+                page.locator("#volume-pruning").fill(stop)
+                with page.expect_download() as download:
+                    page.get_by_role("link", name="labels.nc").click()
+                labels = xr.load_dataset(download.value.path(), engine="netcdf4")
+                shown = page.evaluate(ON_SCREEN)
+                assert labels["segment"].values.ravel().tolist() == shown
+            assert max(shown) > 5
 
 
 def test_the_tree_the_slices_and_the_table_all_choose(browser, four_clusters):
     with visit(browser, four_clusters, size=(1024, 768)) as page:
+        page.select_option("#volume-labelling", index=1)
         before = settled(page)
         choose(page, 4)
         assert changed(before, pictures(page)) == VIEWS
@@ -70,10 +91,11 @@ def test_the_slider_prunes_both_trees_offline_and_keeps_the_choice(browser, four
         choose(page, 3)
         page.locator("#volume-pruning").fill("0")
         assert page.inner_text("#volume-before") == "39 modes"
-        assert (page.inner_text("#volume-after"), chosen_rows(page)) == ("4 modes", ["Mode 3"])
+        assert (page.inner_text("#volume-after"), chosen_rows(page)) == ("4 modes", ["Segment 3"])
         page.locator("#volume-pruning").fill("12")
         assert page.inner_text("#volume-after") == "3 modes of 4"
-        assert len(chosen_rows(page)) == 5
+        assert len(chosen_rows(page)) == 3
+        assert page.inner_text("#volume-saved").endswith("run again with --persistence 0.9.")
 
 
 def test_each_control_changes_its_own_views(browser, four_clusters):
@@ -91,7 +113,45 @@ def test_each_control_changes_its_own_views(browser, four_clusters):
     with visit(browser, four_clusters) as page:
         assert after(lambda: page.select_option("#volume-x", "f2")) == {"scatter"}
         assert after(lambda: page.locator("#volume-slice-2").fill("3")) == {"slice z"}
+        assert after(lambda: page.select_option("#volume-under", "f2")) == {"slice x", "slice y", "slice z"}
         assert after(drag) == {"surfaces", "rendering"}
+
+
+def test_a_brushed_range_shows_in_space_and_a_star_axis_can_be_dragged(browser, four_clusters):
+    def drag(figure, start, end):
+        point_at(page, figure, *start)
+        page.mouse.down()
+        point_at(page, figure, *end)
+        page.mouse.up()
+
+    with visit(browser, four_clusters) as page:
+        before = settled(page)
+        drag("parallel", (-0.05, 0.5), (0.05, 1.05))
+        page.get_by_role("button", name="Clear").wait_for()
+        assert changed(before, settled(page)) == SPACE | VALUES
+        f1 = volume.examples.four_clusters()["f1"].values.ravel()
+        brushed = np.array(page.evaluate("[...Volume.brush.nodes]"), bool)
+        assert np.array_equal(brushed, f1 > (f1.min() + f1.max()) / 2)
+        page.get_by_role("button", name="Clear").click()
+
+        places = page.evaluate("Volume.model('star points').data.x")
+        x, y = page.evaluate("['x', 'y'].map((axis) => Volume.model('star axes').data[axis][0])")
+        drag("star", (x, y), (x / 2, y / 2 + 0.2))
+        assert page.evaluate("Volume.model('star points').data.x") != places
+
+
+def test_a_result_of_format_1_opens_with_segments(browser, four_clusters, tmp_path):
+    result = xr.load_dataset(four_clusters.with_name("result.nc"))
+    placement = volume.read_result(result).placement
+    result["node_bin"].values = placement.on_grid(placement.subbins.coarsened(placement.parts)[1], -1).values
+    result["cluster"].attrs["volume_format"] = 1
+    result.drop_dims(["sub_bin", "mode", "sweep", "preview_x"]).drop_vars("segment").to_netcdf(
+        tmp_path / "result.nc"
+    )
+    shutil.copy(four_clusters.with_name("summary.json"), tmp_path)
+    write_report(Task(analysis="volume", source="old.nc", options={"bins": 30}), tmp_path, dict)
+    with visit(browser, tmp_path / "report.html") as page:
+        assert np.mean(page.evaluate(ON_SCREEN) == result["segment"].values.ravel()) > 0.99
 
 
 def test_one_field_on_a_plane_has_a_map_and_a_histogram(browser, tmp_path):
@@ -99,7 +159,16 @@ def test_one_field_on_a_plane_has_a_map_and_a_histogram(browser, tmp_path):
     with visit(browser, report(tmp_path, noise, bins=1024, depth=0, persistence=0)) as page:
         before = settled(page)
         choose(page, 0)
-        assert changed(before, pictures(page)) == set(before) == {"tree", "raw tree", "slice z", "histogram"}
+        assert (
+            changed(before, pictures(page))
+            == set(before) - {"sweep"}
+            == {"tree", "raw tree", "slice z", "histogram"}
+        )
+        assert page.inner_text("#volume-table caption").startswith("The first 200 of")
+        page.get_by_role("button", name="List all").click()
+        assert page.locator("#volume-table tbody tr").count() == int(
+            page.inner_text("#volume-after").split()[0]
+        )
 
 
 def test_a_tree_too_large_to_draw_shows_its_largest_modes(browser, tmp_path):
@@ -108,11 +177,20 @@ def test_a_tree_too_large_to_draw_shows_its_largest_modes(browser, tmp_path):
     with visit(browser, report(tmp_path, dataset, bins=500, depth=0, persistence=0)) as page:
         page.locator("#volume-pruning").fill("0")
         assert page.inner_text("#volume-after").endswith(" drawn")
+        page.select_option("#volume-labelling", index=1)
+        parents = xr.load_dataset(tmp_path / "out" / "result.nc")["cluster_parent"].values
+        rows = page.evaluate(
+            "[...Volume.element('table').querySelectorAll('tbody tr')].map((row) => row.innerText)"
+        )
+        ids = [row.split()[1:3] for row in rows[:-1]]
+        assert len(ids) > 1
+        assert all(parents[int(cluster)] >= 0 for cluster, _ in ids)
+        assert rows[-1].split()[:2] == ["Root", str(len(parents) - 1)]
 
 
 def test_names_stay_text_and_a_constant_field_is_drawn(browser, tmp_path):
     name, ramp = "a<img src=x onerror=alert(1)>$$x$$", np.indices((4, 5, 6)).sum(axis=0)
     fields = {name: (("z", "y", "x"), ramp, {"units": "<b>"}), "flat": (("z", "y", "x"), ramp * 0)}
     with visit(browser, report(tmp_path, xr.Dataset(fields))) as page:
-        assert page.locator("#volume-table th").all_inner_texts()[4:] == [f"{name} (<b>)", "flat"]
+        assert page.locator("#volume-table th").all_inner_texts()[5:] == [f"{name} (<b>)", "flat"]
         assert page.locator("main img").count() == 0

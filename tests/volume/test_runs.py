@@ -47,10 +47,12 @@ def test_the_command_writes_what_the_library_finds(tmp_path):
     assert finished.returncode == 0, finished.stderr
 
     expected = volume.cluster(fields, bins=20, depth=3)
-    result = xr.load_dataset(tmp_path / "out" / "result.nc")
+    result, labels = (xr.load_dataset(tmp_path / "out" / f"{n}.nc").sortby("y") for n in ("result", "labels"))
     assert result["cluster"].equals(expected.labels)
     assert result["density"].equals(expected.density)
-    assert xr.load_dataset(tmp_path / "out" / "labels.nc")["cluster"].equals(expected.labels)
+    assert labels["cluster"].equals(expected.labels)
+    assert labels["segment"].equals(expected.segments)
+    assert volume.read_result(result).stability == pytest.approx(result["mode_stability"].values)
     assert volume.read_result(result).pruned(0.9).labels.equals(expected.pruned(0.9).labels)
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["modes"], summary["bins"], summary["depth"]) == (len(expected.modes), 20, 3)
@@ -113,7 +115,7 @@ def test_labels_of_nifti_files_lie_on_their_voxels(tmp_path):
     run(tmp_path / "out", [tmp_path / "f1.nii", tmp_path / "f2.nii"])
     labels = nibabel.load(tmp_path / "out" / "labels.nii.gz")
     assert np.array_equal(labels.affine, affine)
-    assert np.array_equal(labels.dataobj, volume.cluster(values).labels)
+    assert np.array_equal(labels.dataobj, volume.cluster(values).segments)
 
 
 def test_labels_of_a_vtk_image_are_a_vtk_image(tmp_path):
@@ -126,6 +128,7 @@ def test_labels_of_a_vtk_image_are_a_vtk_image(tmp_path):
     run(tmp_path / "out", [tmp_path / "in.vti"])
     with open_fields([tmp_path / "out" / "labels.vti"]) as labels:
         assert np.array_equal(labels["cluster"], volume.cluster(field).labels)
+        assert np.array_equal(labels["segment"], volume.cluster(field).segments)
         assert labels["y"].values[:2].tolist() == [2, 4]
 
 
@@ -145,7 +148,7 @@ def test_no_arctic_water_mass_is_made_by_the_coast_or_the_sea_floor(tmp_path):
     assert len(tree.modes) == 5
 
     shore = ndimage.binary_dilation(land, np.ones((3, 3, 3)))
-    open_water = volume.cluster(water, skip_breaks=True)
+    open_water = volume.cluster(water, bins=summary["bins"], skip_breaks=True)
     for mode in tree.modes:
         assert shore[labels == mode.id].mean() < 0.3
         assert (open_water.labels.values[labels == mode.id] < len(open_water.modes)).mean() > 0.6

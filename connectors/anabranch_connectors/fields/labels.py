@@ -1,6 +1,6 @@
 """Writes labels alone: as NetCDF, or in the geometry of a NIfTI or VTK input."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ def _write_nifti(values: np.ndarray, attrs: Mapping[Any, Any], path: Path) -> No
     nibabel.save(image, path)
 
 
-def _write_vtk(values: np.ndarray, name: str, attrs: Mapping[Any, Any], path: Path) -> None:
+def _write_vtk(arrays: Mapping[str, np.ndarray], attrs: Mapping[Any, Any], path: Path) -> None:
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkCommonDataModel import vtkImageData, vtkRectilinearGrid
     from vtkmodules.vtkIOXML import vtkXMLImageDataWriter, vtkXMLRectilinearGridWriter
@@ -72,29 +72,35 @@ def _write_vtk(values: np.ndarray, name: str, attrs: Mapping[Any, Any], path: Pa
         grid.SetDimensions(*map(len, nodes))
         for axis, along in zip("XYZ", nodes, strict=True):
             getattr(grid, f"Set{axis}Coordinates")(numpy_to_vtk(along, deep=True))
-    array = numpy_to_vtk(values.ravel())
-    array.SetName(name)
-    (grid.GetCellData() if attrs["source_on_cells"] else grid.GetPointData()).SetScalars(array)
+    data = grid.GetCellData() if attrs["source_on_cells"] else grid.GetPointData()
+    for name, values in arrays.items():
+        array = numpy_to_vtk(values.ravel())
+        array.SetName(name)
+        data.AddArray(array)
+    data.SetActiveScalars(next(iter(arrays)))
     writer.SetInputData(grid)
     writer.SetFileName(str(path))
     if not writer.Write():
         raise OSError(f"{path} could not be written")
 
 
-def write_labels(result: xr.Dataset, name: str, path: str | PathLike[str]) -> None:
-    """Writes one variable of a result (from `Fields.result`, or read back), by the path's suffix.
+def write_labels(result: xr.Dataset, names: str | Sequence[str], path: str | PathLike[str]) -> None:
+    """Writes variables of a result (from `Fields.result`, or read back), by the path's suffix.
 
     NIfTI and VTK files cover the whole input in its own geometry, with -1 beyond the region analysed.
+    A NIfTI file holds only the first variable.
     """
+    names = [names] if isinstance(names, str) else list(names)
     path, suffixes, result = Path(path), label_suffixes(result), in_standard_form(result)
     if not path.name.endswith(suffixes) and not (path.suffix == ".nii" and ".nii.gz" in suffixes):
         raise InputError(f"{path.name}: the labels of this input can be written as {' or '.join(suffixes)}.")
     if path.suffix == ".nc":
-        write_netcdf(result[[name]], path)
+        write_netcdf(result[names], path)
         return
-    values = _on_source_grid(result[name], result.attrs)
     with in_place_when_whole(path) as partial:
         if result.attrs["source_format"] == "nifti":
-            _write_nifti(values, result.attrs, partial)
+            _write_nifti(_on_source_grid(result[names[0]], result.attrs), result.attrs, partial)
         else:
-            _write_vtk(values, name, result.attrs, partial)
+            _write_vtk(
+                {name: _on_source_grid(result[name], result.attrs) for name in names}, result.attrs, partial
+            )

@@ -25,13 +25,18 @@ def write_result(outcome: Outcome, task: Task, folder: Path, progress: Callable[
     write_netcdf(result, folder / RESULT, progress)
     summary = msgspec.json.encode(about | outcome.summary | {"settings": settings}, enc_hook=_plain)
     (folder / SUMMARY).write_bytes(msgspec.json.format(summary) + b"\n")
+    for name, content in outcome.files.items():
+        if isinstance(content, xr.Dataset):
+            write_netcdf(content.assign_attrs(source=source), folder / name)
+        else:
+            (folder / name).write_bytes(msgspec.json.encode(content))
     if not outcome.exports:
         return
     # From the file, since a variable that is computed on demand would be computed again.
     with open_result(folder) as written:
-        for stem, variable in outcome.exports.items():
+        for stem, variables in outcome.exports.items():
             for suffix in label_suffixes(written):
-                write_labels(written, variable, folder / f"{stem}{suffix}")
+                write_labels(written, variables, folder / f"{stem}{suffix}")
 
 
 def open_result(folder: Path) -> xr.Dataset:

@@ -12,8 +12,7 @@ from anabranch.fields import Fields, scalar_fields
 from anabranch.volume import examples, settings
 from anabranch.volume.dataset import as_volume
 from anabranch.volume.grid import Volume
-from anabranch.volume.labelling import VolumeTree
-from anabranch.volume.stored import histogram_variables, tree_variables
+from anabranch.volume.stored import preview_variable, tree_variables
 from anabranch.volume.summary import summarise
 
 HELD_BYTES = 600e6
@@ -25,7 +24,7 @@ class VolumeOptions(Options):
         None,
         ge=2,
         le=settings.MAX_BINS,
-        description="Bins for each field. By default 100 for one field, falling to 10 for five or more.",
+        description="Bins for each field. By default, a number at which the segments are stable.",
     )
     depth: int | None = Field(
         None,
@@ -67,8 +66,8 @@ def estimate(inputs: Inputs, options: VolumeOptions) -> Estimate:
     nodes, held = float(np.prod(volume.shape)), _bytes(volume.fields)
     return Estimate(
         seconds=sum(_stage_seconds(volume, options).values()),
-        memory=400e6 + nodes * (10 + 16 * bool(options.weights)) + held * (held < HELD_BYTES),
-        disk=10 * nodes + 20e6,
+        memory=400e6 + nodes * (12 + 16 * bool(options.weights)) + held * (held < HELD_BYTES),
+        disk=12 * nodes + 20e6,
         lower="Choose fewer fields or a region, or lower the depth or the bins.",
     )
 
@@ -76,7 +75,6 @@ def estimate(inputs: Inputs, options: VolumeOptions) -> Estimate:
 def run(inputs: Inputs, options: VolumeOptions, progress: Progress) -> Outcome:
     from anabranch.volume.clustering import grow_tree
     from anabranch.volume.counting import Counter
-    from anabranch.volume.scatter import fine_histogram
 
     fields, volume = _volume(inputs, options, read=True)
     seconds = _stage_seconds(volume, options)
@@ -85,21 +83,18 @@ def run(inputs: Inputs, options: VolumeOptions, progress: Progress) -> Outcome:
         before = sum(list(seconds.values())[: list(seconds).index(name)])
         return lambda share: progress((before + share * seconds[name]) / sum(seconds.values()), name)
 
-    counter = Counter(volume)
-    merges, placement = grow_tree(counter, options.bins, options.depth, stage)
-    tree = VolumeTree(merges, placement, options.persistence, options.min_share)
-    counter.report = stage("Sampling the scatterplots")
-    fine, targets = fine_histogram(counter, tree.histogram, int(np.count_nonzero(tree.labels >= 0)))
-    result = fields.result(
-        {
-            **tree_variables(tree, tuple(fields.grid.axes)),
-            **histogram_variables("fine", fine),
-            "fine_target": ("fine_bin", targets, {"long_name": "row along upsampled_bin"}),
-        }
+    counter, dims = Counter(volume), tuple(fields.grid.axes)
+    tree = grow_tree(counter, options.bins, options.depth, stage).pruned(
+        options.persistence, options.min_share
     )
-    needed_depth = settings.needed_depth(counter.largest_span * tree.histogram.bins)
-    summary = summarise(tree, fields, tree.histogram.centroids(fine, targets), needed_depth)
-    return Outcome(result, summary, exports={"labels": "cluster"})
+    counter.report = stage("Sampling the scatterplots")
+    preview = preview_variable(volume, dims, tree.histogram.ranges)
+    result = fields.result(tree_variables(tree, dims) | {"preview": preview})
+    centroids = tree.histogram.centroids(tree.placement.fine(), result["fine_target"].values)
+    summary = summarise(
+        tree, fields, centroids, settings.needed_depth(counter.largest_span * tree.histogram.bins)
+    )
+    return Outcome(result, summary, exports={"labels": ("segment", "cluster")})
 
 
 def _volume(inputs: Inputs, options: VolumeOptions, read: bool) -> tuple[Fields, Volume]:
@@ -125,6 +120,8 @@ def _volume(inputs: Inputs, options: VolumeOptions, read: bool) -> tuple[Fields,
             grid[option] = scalar_fields(inputs.data, beside).data[name]
     if not read:
         grid.pop("weights", None)
+    elif (sizes := fields.weights()) is not None:
+        grid["weights"] = sizes * np.asarray(grid.get("weights", 1))
     data = fields.data.compute() if read and _bytes(fields.data.values()) < HELD_BYTES else fields.data
     volume, _ = as_volume(
         dict(data.items()),
@@ -162,10 +159,11 @@ def _stage_seconds(volume: Volume, options: VolumeOptions) -> dict[str, float]:
         if options.depth is None
         else options.depth
     )
-    bins = options.bins or settings.default_bins(len(volume.names))
+    bins = options.bins or settings.usual_bins(len(volume.names))
     rows = values * 2 ** (depth * (volume.axes - 1))
     return {
         "Finding the ranges": 0.1 + 4e-9 * values,
+        "Choosing the bins": 0.0 if options.bins else 0.2 + 5e-9 * values,
         "Counting the nodes": 7e-9 * values,
         "Upsampling": 2e-8 * values + 3e-11 * bins * rows,
         "Growing the tree": 0.1,

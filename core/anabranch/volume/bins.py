@@ -1,6 +1,7 @@
 """A sparse histogram over several fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -30,7 +31,7 @@ class Histogram:
         """Each bin's share of the volume."""
         return self.counts / self.counts.sum()
 
-    @property
+    @cached_property
     def centres(self) -> np.ndarray:
         """(occupied, fields): the bins' centres, in the fields' units."""
         low, high = self.ranges.T
@@ -38,12 +39,24 @@ class Histogram:
 
     def centroids(self, fine: "Histogram", rows: np.ndarray) -> np.ndarray:
         """Like `centres`, but the mean of the bins of `fine` within each. `rows` are their rows here."""
-        centroids = self.centres
+        centroids = self.centres.copy()
         masses = np.bincount(rows, fine.counts, len(centroids))
         for field, values in enumerate(fine.centres.T):
             sums = np.bincount(rows, fine.counts * values, len(centroids))
             np.divide(sums, masses, out=centroids[:, field], where=masses > 0)
         return centroids
+
+    def coarsened(self, parts: int) -> tuple["Histogram", np.ndarray]:
+        """With `parts` bins along each field made one, and the row there of each bin here."""
+        if parts == 1:
+            return self, np.arange(len(self.counts), dtype=np.int32)
+        indices = np.ascontiguousarray(self.indices // parts)
+        if (bins := self.bins // parts) ** len(self.names) < 2**63:
+            keys = np.ravel_multi_index(tuple(indices.T), (bins,) * len(self.names))
+        else:  # as big-endian bytes, rows sort as their numbers do
+            keys = indices.astype(">i2").view(f"V{2 * len(self.names)}")[:, 0]
+        _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+        return replace(self, bins=bins, indices=indices[firsts], counts=np.bincount(rows, self.counts)), rows
 
     def marginal(self, *names: str) -> np.ndarray:
         """The counts over some of the fields, as a dense array with an axis for each."""
@@ -52,6 +65,11 @@ class Histogram:
         dense = np.zeros((self.bins,) * len(names))
         np.add.at(dense, tuple(self.indices[:, self.names.index(name)] for name in names), self.counts)
         return dense
+
+    def holding(self, fine: "Histogram") -> np.ndarray:
+        """For each bin of a histogram whose bins divide these, its row here or that of a near one."""
+        coarse, rows = fine.coarsened(fine.bins // self.bins)
+        return self.nearest(coarse.indices)[rows]
 
     def nearest(self, indices: np.ndarray) -> np.ndarray:
         """For each row of bin numbers, the row of that bin here or, if it is empty, of a near one."""

@@ -1,7 +1,7 @@
 """The library's two entry points."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from anabranch.volume.bins import Histogram
@@ -9,6 +9,7 @@ from anabranch.volume.counting import Counter
 from anabranch.volume.dataset import as_volume
 from anabranch.volume.labelling import Placement, VolumeTree
 from anabranch.volume.merging import merge_tree
+from anabranch.volume.scatter import fine_histogram
 from anabranch.volume.settings import (
     MAX_BINS,
     MAX_DEPTH,
@@ -16,9 +17,10 @@ from anabranch.volume.settings import (
     check_pruning,
     check_samples,
     check_whole,
-    default_bins,
+    subdivisions,
+    usual_bins,
 )
-from anabranch.volume.tree import MergeTree
+from anabranch.volume.sweep import steadiest_bins
 
 Stages = Callable[[str], Callable[[float], None]]
 """Told the name of a stage as it starts; gives what to call with the share of that stage that is done."""
@@ -40,7 +42,8 @@ def cluster(
         fields: Arrays of one shape by name, one array, or an xarray Dataset. With xarray, the coordinates
             weigh the cells, `mask`, `materials` and `weights` may name variables, and the labels are a
             DataArray.
-        bins: For each field. By default 100 for one field, falling to 10 for five or more.
+        bins: For each field. By default, a number at which the segments are stable: near 100 for one
+            field, falling to near 10 for five or more.
         depth: A cell gives 2^depth samples along each axis (d_max). 0 counts the nodes alone. By default,
             enough that no step between samples skips a bin, within a budget.
         persistence: A mode stands if its peak rises above its saddle by this part of its height.
@@ -50,13 +53,12 @@ def cluster(
 
     >>> from anabranch import volume
     >>> tree = volume.cluster(volume.examples.four_clusters())
-    >>> len(tree.modes), tree.labels.shape
+    >>> len(tree.modes), tree.segments.shape
     (4, (50, 50, 50))
     """
     check_pruning(persistence, min_share)
     counter, like = _counter(fields, bins, depth, threads, grid)
-    merges, placement = grow_tree(counter, bins, depth)
-    return VolumeTree(merges, replace(placement, like=like), persistence, min_share)
+    return grow_tree(counter, bins, depth, like=like).pruned(persistence, min_share)
 
 
 def histogram(
@@ -70,24 +72,37 @@ def histogram(
     """
     counter, _ = _counter(fields, bins, depth, threads, grid)
     counter.survey()
-    bins = int(bins or default_bins(len(counter.volume.names)))
+    bins = int(bins or usual_bins(len(counter.volume.names)))
     return counter.nodes(bins)[0] if depth == 0 else _upsampled(counter, bins, depth)
 
 
 def grow_tree(
-    counter: Counter, bins: int | None, depth: int | None, stages: Stages = lambda name: lambda share: None
-) -> tuple[MergeTree, Placement]:
+    counter: Counter,
+    bins: int | None,
+    depth: int | None,
+    stages: Stages = lambda name: lambda share: None,
+    like: Any = None,
+) -> VolumeTree:
     counter.report = stages("Finding the ranges")
     counter.survey()
-    bins = int(bins or default_bins(len(counter.volume.names)))
-    counter.report = stages("Counting the nodes")
-    nodes, raw_bins = counter.nodes(bins)
+    counter.report = stages("Choosing the bins")
+    bins = int(bins or steadiest_bins(counter))
+    counter.report, parts = stages("Counting the nodes"), subdivisions(bins, len(counter.volume.names))
+    subbins, node_rows = counter.nodes(bins * parts)
+    nodes = subbins.coarsened(parts)[0]
     counter.report = stages("Upsampling")
     upsampled = nodes if depth == 0 else _upsampled(counter, bins, depth)
     stages("Growing the tree")(0)
     raw = merge_tree(nodes)
-    merges = raw if depth == 0 else merge_tree(upsampled)
-    return merges, Placement(raw, raw_bins, upsampled.nearest(nodes.indices))
+    placement = Placement(
+        raw=raw,
+        subbins=subbins,
+        node_rows=node_rows,
+        targets=upsampled.nearest(nodes.indices),
+        fine=cache(partial(fine_histogram, counter, bins)),
+        like=like,
+    )
+    return VolumeTree(raw if depth == 0 else merge_tree(upsampled), placement)
 
 
 def _upsampled(counter: Counter, bins: int, depth: int | None) -> Histogram:

@@ -14,7 +14,14 @@ from anabranch.volume import kernels
 from anabranch.volume.bins import Histogram
 from anabranch.volume.grid import Volume
 from anabranch.volume.scratch import ScratchFolder, make_scratch
-from anabranch.volume.settings import MAX_OCCUPIED, USUAL_OCCUPIED, check_samples, default_depth
+from anabranch.volume.settings import (
+    MAX_DEPTH,
+    MAX_OCCUPIED,
+    USUAL_OCCUPIED,
+    check_samples,
+    deepest_affordable,
+    default_depth,
+)
 from anabranch.volume.table import BinTable, CrowdedError, combine, key_layout
 
 LARGEST_VALUE = 1e300
@@ -44,6 +51,7 @@ class Counter:
             self.ranges[index] = self.volume.ranges.get(name, self.ranges[index])
             if np.abs(self.ranges[index]).max() > LARGEST_VALUE:
                 raise InputError(f'Field "{name}" has values beyond {LARGEST_VALUE:g}. Mask them as missing.')
+        self.present = max(int(found[..., 4].sum(axis=0).min()), 1)  # about how many nodes have values
         widths = np.diff(self.ranges)[:, 0]
         self.largest_span = min(float((spans / np.where(widths > 0, widths, np.inf)).max()), 1.0)
 
@@ -110,6 +118,12 @@ class Counter:
                 return self.upsampled(bins, depth, limit=USUAL_OCCUPIED)
         return self.upsampled(bins, 1)
 
+    def sampled(self, bins: int, budget: int, deepest: int = MAX_DEPTH) -> Histogram:
+        """From about `budget` samples at most: at a lower depth, and if need be from only some cells."""
+        axes, cells = self.volume.axes, min(self.volume.cells, self.present)
+        depth = min(self.default_depth(bins), deepest, deepest_affordable(cells, axes, budget))
+        return self.upsampled(bins, depth, share=budget / (cells << axes * depth))
+
     def _each(self, work: Callable[[slice], Any], overlap: int) -> list[Any]:
         slabs, results = self.volume.slabs(overlap, self.planes), []
         for result in in_threads(work, slabs, self.threads):
@@ -117,17 +131,16 @@ class Counter:
             self.report(len(results) / len(slabs))
         return results
 
-    def _survey_slab(self, slab: slice) -> list[tuple[float, float, bool, float]]:
+    def _survey_slab(self, slab: slice) -> list[tuple[float, float, bool, float, int]]:
         values, nearest = self.volume.closed(self.volume.read(slab)), self.volume.material_breaks(slab)
         found = []
         for index, field in enumerate(values):
-            low, high = field.min(), field.max()
+            low, high, finite = field.min(), field.max(), field
             if gaps := not (np.isfinite(low) and np.isfinite(high)):
                 finite = field[np.isfinite(field)]
                 low, high = finite.min(initial=np.inf), finite.max(initial=-np.inf)
-            found.append(
-                (low, high, gaps or self.jumps[index] < np.inf, self._find_breaks(values, index, nearest))
-            )
+            span = self._find_breaks(values, index, nearest)
+            found.append((low, high, gaps or self.jumps[index] < np.inf, span, finite.size))
         return found
 
     def _find_breaks(self, values: np.ndarray, index: int, nearest: np.ndarray) -> float:

@@ -1,37 +1,30 @@
-"""A finer histogram of bounded size, from which a page draws any two fields' continuous scatterplot."""
+"""A finer histogram of bounded size: for any two fields' continuous scatterplot, and to try other bins on."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from anabranch.volume.bins import Histogram
 from anabranch.volume.counting import Counter
-from anabranch.volume.settings import deepest_affordable
 
-RESOLUTION = 200
+SAMPLING = ((800, 2**27), (200, 2**28), (200, 2**22))
+"""For 1, 2 and more fields: about how many bins, and the most samples."""
 MOST_VALUES = 1_600_000
 """Bins times fields."""
-SAMPLES = 2**22
-SAMPLES_OF_TWO_FIELDS = 2**28
 MOST_DEPTH = 5
 
 
-def fine_histogram(counter: Counter, coarse: Histogram, present: int) -> tuple[Histogram, np.ndarray]:
-    """A histogram whose bins divide those of `coarse`, and for each of its bins the row in `coarse`.
-
-    `present` is the number of nodes that are not missing.
+def fine_histogram(counter: Counter, bins: int) -> Histogram:
+    """A histogram whose bins divide those of one with `bins`.
 
     With two fields it has few enough bins to be kept whole. With more, nearly every sample has a bin
     of its own, so it takes fewer samples, and keeps only some of the emptiest bins.
     """
-    volume, parts = counter.volume, max(round(RESOLUTION / coarse.bins), 1)
-    bins, few = coarse.bins * parts, len(coarse.names) == 2
-    budget = SAMPLES_OF_TWO_FIELDS if few else SAMPLES
-    depth = min(
-        counter.default_depth(bins), MOST_DEPTH, deepest_affordable(volume.cells, volume.axes, budget)
-    )
-    fine = counter.upsampled(bins, depth, share=budget / (min(volume.cells, present) << volume.axes * depth))
-    rows, counts = _thinned(fine.counts, MOST_VALUES // len(coarse.names))
-    fine = Histogram(fine.names, fine.ranges, bins, depth, fine.indices[rows], counts)
-    return fine, coarse.nearest(fine.indices // parts)
+    fields = len(counter.volume.names)
+    resolution, budget = SAMPLING[min(fields, len(SAMPLING)) - 1]
+    fine = counter.sampled(bins * max(round(resolution / bins), 1), budget, MOST_DEPTH)
+    rows, counts = _thinned(fine.counts, MOST_VALUES // fields)
+    return replace(fine, indices=fine.indices[rows], counts=counts)
 
 
 def _thinned(counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ USUAL_OCCUPIED = 1_000_000
 MAX_SAMPLES = 2**44
 SAMPLE_BUDGET = 2**34
 """The default depth takes no more samples than this."""
+AMPLE_SAMPLES = 2**30
+"""Nor more than this, unless it would then be under `LEAST_DEPTH`."""
 LEAST_DEPTH = 3
 """Even where no bin is skipped, fewer samples leave the counts of thin bins to chance."""
 
@@ -21,11 +23,20 @@ PERSISTENCE = 0.05
 SHARE_PER_PERSISTENCE = 0.02
 """Unless it is given, the least share follows the persistence, so that one number sets the pruning."""
 
+MOST_SUBBINS = 2**20
 _BINS = (100, 32, 24, 12, 10)
 
 
-def default_bins(fields: int) -> int:
+def usual_bins(fields: int) -> int:
     return _BINS[min(fields, len(_BINS)) - 1]
+
+
+def subdivisions(bins: int, fields: int) -> int:
+    """Into how many parts the nodes' bins are cut along each field, so that a border can cross a bin.
+
+    A power of two, so that a node's bin follows exactly from its sub-bin.
+    """
+    return next((n for n in (8, 4, 2) if fields < 4 and (n * bins) ** fields <= MOST_SUBBINS), 1)
 
 
 def needed_depth(largest_range: float) -> int:
@@ -34,7 +45,8 @@ def needed_depth(largest_range: float) -> int:
 
 
 def default_depth(largest_range: float, cells: int, axes: int) -> int:
-    return min(max(needed_depth(largest_range), LEAST_DEPTH), deepest_affordable(cells, axes))
+    wanted = min(needed_depth(largest_range), deepest_affordable(cells, axes, AMPLE_SAMPLES))
+    return min(max(wanted, LEAST_DEPTH), deepest_affordable(cells, axes))
 
 
 def deepest_affordable(cells: int, axes: int, budget: int = SAMPLE_BUDGET) -> int:

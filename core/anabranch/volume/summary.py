@@ -6,25 +6,34 @@ from typing import Any
 import numpy as np
 
 from anabranch.fields import Fields
+from anabranch.volume.bins import Histogram
 from anabranch.volume.labelling import VolumeTree
 from anabranch.volume.tree import ClusterTree
 
 MOST_LISTED = 1000
 CROWDED_BIN = 0.95
+UNSTABLE, LARGE = 0.6, 0.05
 
 
 def summarise(tree: VolumeTree, fields: Fields, centroids: np.ndarray, needed_depth: int) -> dict[str, Any]:
     histogram = tree.histogram
     before, unpruned = tree.raw.pruned(0).mode_count, tree.pruned(0).mode_count
-    shares = ", ".join(f"{mode.share:.1%}" for mode in tree.modes[:3])
-    largest = "the largest three hold" if tree.mode_count > 3 else "they hold"
+    largest = np.sort(tree.segment_shares)[::-1][:3]
+    shares = ", ".join(f"{share:.1%}" for share in largest)
     names = ", ".join(histogram.names) if len(histogram.names) <= 5 else f"{len(histogram.names)} fields"
     headline = (
-        f"{tree.mode_count:,} modes in {names}; {largest} {shares} of the volume."
+        f"{tree.mode_count:,} segments in {names}; "
+        f"{'the largest three' if tree.mode_count > 3 else 'they'} hold {shares} of the volume."
         if tree.mode_count > 1
-        else f"One mode in {names}: the values do not fall into separate clusters."
+        else f"One segment in {names}: the values do not fall into separate clusters."
     )
     means = cluster_means(tree, centroids)
+    segments = zip(
+        tree.segment_shares[:MOST_LISTED].tolist(),
+        tree.stability.tolist(),
+        segment_figures(tree, tree.placement.subbins, tree.segment_of_subbin)[1].tolist(),
+        strict=False,
+    )
     return {
         "headline": headline,
         "notes": [*fields.notes, *_warnings(tree)],
@@ -44,6 +53,16 @@ def summarise(tree: VolumeTree, fields: Fields, centroids: np.ndarray, needed_de
         "modes": tree.mode_count,
         "modes_unpruned": unpruned,
         "modes_unpruned_before_upsampling": before,
+        "segments": [
+            {
+                "id": mode,
+                "share": share,
+                "stability": stability,
+                "mean": dict(zip(histogram.names, mean, strict=True)),
+            }
+            for mode, (share, stability, mean) in enumerate(segments)
+        ],
+        "modes_by_bins": [{"bins": bins, "modes": modes} for bins, modes in tree.modes_by_bins.items()],
         "cluster_count": len(tree),
         "clusters": [
             asdict(cluster)
@@ -51,6 +70,19 @@ def summarise(tree: VolumeTree, fields: Fields, centroids: np.ndarray, needed_de
             for cluster, mean in zip(tree.clusters[:MOST_LISTED], means[:MOST_LISTED].tolist(), strict=True)
         ],
     }
+
+
+def segment_figures(
+    tree: ClusterTree, subbins: Histogram, segments: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By cluster id: the share of the sub-bins that `segments` gives to it, and their mean in each field."""
+    weights = subbins.shares
+    shares = np.bincount(segments, weights, len(tree))
+    sums = np.column_stack(
+        [np.bincount(segments, weights * values, len(tree)) for values in subbins.centres.T]
+    )
+    peaks = tree.histogram.centres[tree.peak_bins]  # for a mode that lies wholly between the nodes
+    return shares, np.divide(sums, shares[:, None], out=peaks, where=shares[:, None] > 0)
 
 
 def cluster_means(tree: ClusterTree, centroids: np.ndarray) -> np.ndarray:
@@ -66,6 +98,11 @@ def cluster_means(tree: ClusterTree, centroids: np.ndarray) -> np.ndarray:
 
 def _warnings(tree: VolumeTree) -> list[str]:
     notes = []
+    if (unstable := (tree.stability < UNSTABLE) & (tree.segment_shares >= LARGE)).any():
+        notes.append(
+            f"Segments that change much with the number of bins (stability under {UNSTABLE}): "
+            f"{', '.join(map(str, np.flatnonzero(unstable)))}. A higher persistence may merge them."
+        )
     for name, (low, high) in zip(tree.histogram.names, tree.histogram.ranges, strict=True):
         counts = tree.histogram.marginal(name)
         if low == high:

@@ -83,13 +83,13 @@ class ClusterTree:
         heads = np.flatnonzero(heads)
         inner = np.isin(heads, head_of[parents[heads[:-1]]])
         order = np.lexsort((heads, np.where(inner, 1, -1) * merges.masses[heads], heads == root, inner))
-        self._heads, self.mode_count = heads[order], int((~inner).sum())
+        self.heads, self.mode_count = heads[order], int((~inner).sum())
         ids = np.empty(root + 1, np.int32)
-        ids[self._heads] = np.arange(len(heads))
+        ids[self.heads] = np.arange(len(heads))
         self.cluster_of_node = ids[head_of]
 
     def __len__(self) -> int:
-        return len(self._heads)
+        return len(self.heads)
 
     def __repr__(self) -> str:
         histogram = self.histogram
@@ -124,7 +124,7 @@ class ClusterTree:
     @cached_property
     def clusters(self) -> tuple[Cluster, ...]:
         """All clusters, by id."""
-        merges, heads = self.merges, self._heads
+        merges, heads = self.merges, self.heads
         parents = self.cluster_of_node[merges.parents[heads]].tolist()
         levels, peaks = merges.levels[merges.parents[heads]].tolist(), merges.peaks[heads].tolist()
         shares = (merges.masses[heads] / merges.masses[-1]).tolist()

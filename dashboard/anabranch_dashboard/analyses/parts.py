@@ -34,7 +34,12 @@ MAX_PIXELS, MAX_AREA = 640, 400 * 400
 """An image is thinned to this side and this area, which is about what a map covers on the screen."""
 MIN_FRAME_HEIGHT = 110
 
-_FIT_HEIGHT = "cb_obj.frame_height = Math.round(Math.min(most, Math.max(least, cb_obj.inner_width * shape)))"
+# A new height can bring other tick labels, and so another inner width: refitting to that might never end.
+_FIT_HEIGHT = """
+if (cb_obj.fitted_to === cb_obj.outer_width) return
+cb_obj.fitted_to = cb_obj.outer_width
+cb_obj.frame_height = Math.round(Math.min(most, Math.max(least, cb_obj.inner_width * shape)))
+"""
 _SHORT = """
 const value = +tick.toPrecision(6), size = Math.abs(value)
 return size && (size < 1e-3 || size >= 1e6) ? value.toExponential() : String(value)

@@ -5,11 +5,22 @@ from typing import Any
 
 import numpy as np
 from bokeh import plotting
-from bokeh.models import BasicTicker, ColumnDataSource, FixedTicker, HoverTool, PlainText, Range1d
+from bokeh.events import SelectionGeometry
+from bokeh.models import (
+    BasicTicker,
+    BoxSelectTool,
+    ColumnDataSource,
+    CustomJS,
+    FixedTicker,
+    HoverTool,
+    PlainText,
+    PointDrawTool,
+    Range1d,
+)
 
 from anabranch_dashboard.analyses.parts import number
 from anabranch_dashboard.formats import shortened
-from anabranch_dashboard.palette import GRID, INK, MUTED
+from anabranch_dashboard.palette import GRID, INK, MUTED, cluster_colour
 from anabranch_dashboard.theme import figure
 
 SIDE_BY_SIDE = 5
@@ -23,6 +34,13 @@ def _source(name: str, *columns: str) -> ColumnDataSource:
 def _still(name: str, height: int, **options: Any) -> plotting.figure:
     plot = figure(height, name=name, tools="", toolbar_location=None, **options)
     plot.grid.visible = False
+    return plot
+
+
+def _brushable(plot: Any) -> plotting.figure:
+    plot.add_tools(brush := BoxSelectTool(renderers=[]))
+    plot.toolbar.active_drag = brush
+    plot.js_on_event(SelectionGeometry, CustomJS(code="Volume.brush.drag(cb_obj)"))
     return plot
 
 
@@ -78,6 +96,8 @@ def parallel_figure(names: Sequence[str], ranges: np.ndarray, height: int) -> pl
         source=_source("parallel lines", "xs", "ys", "colour", "alpha"),
     )
     plot.segment(places, 0, places, 1, color=INK)
+    spans = _source("parallel spans", "x", "bottom", "top")
+    plot.segment("x", "bottom", "x", "top", source=spans, color=INK, alpha=0.45, line_width=14)
     # With many axes, the ends' values have room only in two rows.
     offsets = 0.015 + 0.055 * (np.arange(len(names)) % 2) * (len(names) > 9)
     for end, (y, baseline) in enumerate([(-offsets, "top"), (1 + offsets, "bottom")]):
@@ -95,6 +115,48 @@ def parallel_figure(names: Sequence[str], ranges: np.ndarray, height: int) -> pl
         major_tick_line_color=None,
         axis_line_color=None,
     )
+    return _brushable(plot)
+
+
+def star_figure(names: Sequence[str], height: int) -> plotting.figure:
+    """Each sample is the sum of the fields' axes, times its values. The axes' ends can be dragged."""
+    plot = _still("star", height, match_aspect=True)
+    plot.axis.visible = False
+    plot.scatter(
+        "x",
+        "y",
+        color="colour",
+        size=4,
+        alpha=0.6,
+        line_color=None,
+        source=_source("star points", "x", "y", "colour"),
+    )
+    zeros = [0.0] * len(names)
+    axes = ColumnDataSource(
+        {"x": zeros, "y": zeros, "name": [shortened(name, 18) for name in names]},
+        name="star axes",
+        syncable=False,
+    )
+    plot.segment(0, 0, "x", "y", source=axes, color=INK, nonselection_alpha=1)
+    ends = plot.scatter("x", "y", source=axes, size=10, color="white", line_color=INK, nonselection_alpha=1)
+    style: dict[str, Any] = {"text_align": "center", "text_font_size": "11px", "nonselection_text_alpha": 1}
+    plot.text("x", "y", "name", source=axes, y_offset=-7, text_color=INK, **style)
+    plot.add_tools(mover := PointDrawTool(renderers=[ends], add=False))
+    plot.toolbar.update(active_drag=mover, active_tap=None)
+    for span in plot.x_range, plot.y_range:
+        span.update(range_padding=0.25)
+    return plot
+
+
+def sweep_figure(tried: np.ndarray, modes: np.ndarray, bins: int, height: int) -> plotting.figure:
+    """The number of modes against the number of bins, with the run's marked."""
+    plot = figure(height, name="sweep", tools="", toolbar_location=None, y_range=(0, 1.15 * modes.max()))
+    plot.line(tried, modes, color=MUTED)
+    dots = plot.scatter(tried, modes, size=6, color=MUTED)
+    plot.scatter([bins], modes[tried == bins], size=12, color=cluster_colour(0), line_color="white")
+    plot.add_tools(HoverTool(renderers=[dots], tooltips="@y modes at @x bins"))
+    plot.xaxis.axis_label, plot.yaxis.axis_label = "bins for each field", "modes"
+    plot.yaxis.ticker = BasicTicker(min_interval=1, num_minor_ticks=0)
     return plot
 
 
@@ -114,7 +176,7 @@ def scatter_figure(height: int) -> plotting.figure:
         syncable=False,
     )
     plot.image_rgba("image", "x", "y", "dw", "dh", source=source)
-    return plot
+    return _brushable(plot)
 
 
 def histogram_figure(
@@ -126,4 +188,4 @@ def histogram_figure(
     plot.quad("left", "right", "top", "bottom", fill_color="colour", line_color=None, source=source)
     plot.scatter(raw_centres, raw_shares, size=4, color=INK)
     plot.xaxis.axis_label, plot.yaxis.axis_label = PlainText(text=title), "share of the volume"
-    return plot
+    return _brushable(plot)

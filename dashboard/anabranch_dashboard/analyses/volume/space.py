@@ -10,35 +10,39 @@ from bokeh.models import BasicTicker, ColumnDataSource, CustomJS, FixedTicker
 
 from anabranch.fields import units
 from anabranch.fields.grid import is_even
-from anabranch.volume.labelling import VolumeTree
+from anabranch.volume.stored import drawn_nodes
 from anabranch_dashboard.analyses.parts import image_data, map_frame, number, with_units
+from anabranch_dashboard.analyses.volume.stops import Stops
 
-MOST_NODES = 1_300_000
 OCTAVES = 24
 """The densities that a byte spans, below the highest."""
 FLATTEST = 0.3
 
 
 def thinned(result: xr.Dataset) -> xr.Dataset:
-    """The result on every nth node, with "up" the rising index. Thin axes keep all their nodes."""
-    sizes = dict(result["node_bin"].sizes)
-    steps = dict.fromkeys(sizes, 1)
-    while np.prod([-(-sizes[dim] // step) for dim, step in steps.items()]) > MOST_NODES:
-        steps[max(steps, key=lambda dim: sizes[dim] / steps[dim])] += 1
-    result = result.isel({dim: slice(None, None, step) for dim, step in steps.items()})
+    """The result on every nth node, with "up" the rising index."""
+    grid = result["node_bin"]
+    result = result.isel(drawn_nodes(grid.sizes, result.sizes["field"]))
     result["node_bin"].load()
-    return result.isel(z=slice(None, None, -1)) if "z" in sizes and _points_down(result["z"]) else result
+    if "preview" in result:
+        result["preview"] = ("field", *grid.dims), result["preview"].values
+    return result.isel(z=slice(None, None, -1)) if "z" in grid.dims and _points_down(result["z"]) else result
 
 
-def grid_data(finest: VolumeTree) -> dict[str, Any]:
-    """Each node's cluster in the finest tree (one past the last if missing), and its density as a byte."""
-    shares = finest.histogram.shares
+def grid_data(result: xr.Dataset, stops: Stops) -> dict[str, Any]:
+    """Each node's atom (one past the last if missing), and its density and values as bytes."""
+    tree, grid = stops.tree, result["node_bin"]
+    shares, subbins = tree.histogram.shares, tree.placement.subbins
     levels = 255 * (1 + np.log2(np.maximum(shares / shares.max(), 2.0**-OCTAVES)) / OCTAVES)
-    grid = finest.placement.like
-    width = np.uint8 if len(finest) < 255 else np.uint16
+    if "preview" in result:
+        values = list(result["preview"].values)
+    else:  # format 1 kept only each node's bin
+        steps = ((subbins.indices.T + 0.5) * 256 / subbins.bins).astype(np.uint8)
+        values = [tree.placement.on_grid(field, 0).values for field in steps]
     return {
-        "clusters": finest.on_grid(finest.cluster_of_bin.astype(width), len(finest)).values.ravel(),
-        "levels": finest.on_grid(levels.round().astype(np.uint8), 0).values.ravel(),
+        "atoms": tree.placement.on_grid(stops.atom_of_subbin, len(stops.finest_of_atom)).values.ravel(),
+        "levels": tree.on_grid(levels.round().astype(np.uint8), 0).values.ravel(),
+        "values": [field.ravel() for field in values],
         "octaves": OCTAVES,
         "sizes": [grid.sizes.get(dim, 1) for dim in "xyz"],
         "extents": _extents(grid) if grid.ndim == 3 else [],

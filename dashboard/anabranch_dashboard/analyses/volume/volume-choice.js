@@ -22,12 +22,13 @@ const Volume = {
 };
 
 Volume.Choice = class {
-  constructor(stops, start, changed) {
-    this.stops = stops;
-    this.changed = changed;
-    this.stop = stops[start];
-    this.picked = new Set();
+  constructor({ stops, start, finest_of_atom }, brush, changed) {
+    Object.assign(this, { stops, stop: stops[start], finest_of_atom, brush, changed, picked: new Set() });
     this.settle();
+  }
+
+  get segmented() {
+    return Volume.element("labelling").selectedIndex === 0;
   }
 
   get count() {
@@ -42,16 +43,18 @@ Volume.Choice = class {
     return Array.from(this.stop.colours.slice(3 * cluster, 3 * cluster + 3));
   }
 
+  // With the id that the labels have, which is another where the tree is too large to be drawn whole.
   name(cluster) {
-    return `${this.isMode(cluster) ? "Mode" : cluster === this.count - 1 ? "Root" : "Split"} ${cluster}`;
+    const id = this.stop.ids[cluster];
+    if (id < this.stop.named_modes) return `${this.segmented ? "Segment" : "Mode"} ${id}`;
+    return `${cluster === this.count - 1 ? "Root" : "Split"} ${id}`;
   }
 
   // `cluster` is null for none. With `add`, it joins or leaves the choice.
   pick(cluster, add = false) {
     if (!add) this.picked.clear();
     if (cluster !== null && !this.picked.delete(cluster)) this.picked.add(cluster);
-    this.settle();
-    this.changed();
+    this.refresh();
   }
 
   // Moves to another stop, and chooses there the clusters that hold what was picked.
@@ -65,12 +68,18 @@ Volume.Choice = class {
     );
     this.stop = next;
     this.picked = new Set(heirs);
+    this.refresh();
+  }
+
+  refresh() {
     this.settle();
     this.changed();
   }
 
-  // Marks the picked clusters and their descendants; with none picked, all.
+  // Finds each atom's label, and marks the picked clusters and their descendants; with none picked, all.
   settle() {
+    const { segments, of_finest } = this.stop;
+    this.of = this.segmented ? segments.of_atom : Uint16Array.from(this.finest_of_atom, (id) => of_finest[id]);
     const parents = this.stop.after.parents;
     this.chosen = Uint8Array.from(parents, (_, cluster) => {
       while (cluster >= 0 && !this.picked.has(cluster)) cluster = parents[cluster];

@@ -9,7 +9,7 @@ Volume.Solids = class {
     this.canvases = ["surfaces", "rendering"].map(Volume.element);
     this.sizes = this.grid.sizes.map((size) => size + 2 * Volume.rays.MARGIN);
     this.spacing = this.grid.extents.map((extent, axis) => extent / this.grid.sizes[axis]);
-    this.survey(choice.stop.of_finest.length);
+    this.survey(choice.of.length);
     for (const canvas of this.canvases) {
       canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);
       canvas.onpointermove = (event) => {
@@ -33,10 +33,10 @@ Volume.Solids = class {
     );
   }
 
-  // For each of the finest clusters: its highest density, and its share of the grid's outer faces.
+  // For each atom: its highest density, and its share of the grid's outer faces.
   survey(count) {
     const {
-      clusters,
+      atoms,
       levels,
       sizes: [width, height, depth],
     } = this.grid;
@@ -45,8 +45,8 @@ Volume.Solids = class {
       for (let y = 0; y < height; y++) {
         const outer = z % (depth - 1) === 0 || y % (height - 1) === 0;
         for (let x = 0; x < width; x++, node++) {
-          if (levels[node] > tops[clusters[node]]) tops[clusters[node]] = levels[node];
-          if (outer || x === 0 || x === width - 1) faces[clusters[node]]++;
+          if (levels[node] > tops[atoms[node]]) tops[atoms[node]] = levels[node];
+          if (outer || x === 0 || x === width - 1) faces[atoms[node]]++;
         }
       }
     }
@@ -57,18 +57,22 @@ Volume.Solids = class {
   // With nothing picked, these show the modes, less one that surrounds the others and would hide them.
   update() {
     const { choice } = this;
-    const of = choice.stop.of_finest,
+    const of = choice.of,
       modes = choice.stop.after.modes;
     const [tops, faces] = [new Uint8Array(choice.count), new Float64Array(choice.count)];
-    of.forEach((id, finest) => {
-      tops[id] = Math.max(tops[id], this.tops[finest]);
-      faces[id] += this.faces[finest];
+    of.forEach((id, atom) => {
+      tops[id] = Math.max(tops[id], this.tops[atom]);
+      faces[id] += this.faces[atom];
     });
     const backdrop =
-      choice.picked.size || modes === 1 ? -1 : faces.findIndex((share, id) => id < modes && share > 0.6);
+      choice.picked.size || choice.brush.nodes || modes === 1
+        ? -1
+        : faces.findIndex((share, id) => id < modes && share > 0.6);
     const names = [...choice.picked].map((id) => choice.name(id)).join(", ");
     Volume.element("shown").textContent =
-      names || `All modes${backdrop < 0 ? "" : ` but ${backdrop}, which surrounds them`}`;
+      names ||
+      `All ${choice.segmented ? "segments" : "modes"}` +
+        (backdrop < 0 ? "" : ` but ${choice.stop.ids[backdrop]}, which surrounds them`);
     this.looks = Array.from(of, (id) => {
       const shown = choice.chosen[id] && id !== backdrop,
         strong = choice.isMode(id) || choice.picked.size > 0;
@@ -81,13 +85,13 @@ Volume.Solids = class {
     else this.sketch();
   }
 
-  // Fills the block that the rays cross, from how each of the finest clusters is to look.
+  // Fills the block that the rays cross, from how each atom is to look.
   build() {
     const {
       looks,
       sizes,
       grid: {
-        clusters,
+        atoms,
         levels,
         octaves,
         sizes: [width, height, depth],
@@ -111,6 +115,7 @@ Volume.Solids = class {
       [0, 0, 0],
     ];
     const cut = Math.round(Volume.element("cut").valueAsNumber * (height - 1));
+    const brushed = this.choice.brush.nodes;
     let mass = 0;
     for (let z = 0; z < depth; z++) {
       for (let y = cut; y < height; y++) {
@@ -122,14 +127,14 @@ Volume.Solids = class {
           x < width;
           x++, node++, at++
         ) {
-          const finest = clusters[node];
-          if (!weights[finest]) continue;
-          if (solids[finest]) {
-            solid[at] = colours[finest];
+          const atom = atoms[node];
+          if (!weights[atom] || brushed?.[node] === 0) continue;
+          if (solids[atom]) {
+            solid[at] = colours[atom];
             shape[at] = 255;
           }
-          cloud[at] = colours[finest];
-          mass += alphas[at] = weights[finest] * fading[tops[finest] - levels[node]];
+          cloud[at] = colours[atom];
+          mass += alphas[at] = weights[atom] * fading[tops[atom] - levels[node]];
           if (first < 0) first = x;
           last = x;
         }

@@ -2,7 +2,7 @@
 "use strict";
 
 Volume.Trees = class {
-  static MOST_ROWS = 200;
+  mostRows = 200;
 
   constructor(data, choice) {
     Object.assign(this, { data, choice });
@@ -28,6 +28,7 @@ Volume.Trees = class {
     const { choice } = this;
     const { modes, all_modes, parents, angles, radii, shares, persistences, owners } = choice.stop[side];
     const ids = Array.from(parents, (_, id) => id);
+    const shown = side === "after" && choice.segmented ? this.segmentShares() : shares;
     const labelled = side === "after" && modes <= 30;
     const least = labelled ? 17 : scale * Math.max(3, Math.min(12, 500 / modes));
     const chosen = (id) => choice.chosen[owners[id]];
@@ -36,7 +37,7 @@ Volume.Trees = class {
     const point = (angle, radius) => [radius * Math.cos(angle), radius * Math.sin(angle)];
     const ring = Math.min(...radii.filter((radius) => radius > 0), 1);
     const splitSize = Math.min(least, Math.max(4, scale * 125 * ring));
-    const sizes = ids.map((id) => (id < modes ? least + scale * 17 * Math.sqrt(shares[id]) : splitSize));
+    const sizes = ids.map((id) => (id < modes ? least + scale * 17 * Math.sqrt(shown[id]) : splitSize));
     const paths = ids.slice(0, -1).map((id) => {
       // An edge does its turning early, near its parent's ring, and so keeps clear of the others.
       const parent = parents[id],
@@ -64,11 +65,11 @@ Volume.Trees = class {
       line: ids.map((id) =>
         picked(id) ? "#1c2733" : !chosen(id) ? "#c3cad3" : sizes[id] > 7 ? "white" : null,
       ),
-      label: ids.map((id) => (labelled && sizes[id] >= 16 ? String(id) : "")),
+      label: ids.map((id) => (labelled && sizes[id] >= 16 ? String(choice.stop.ids[id]) : "")),
       ink: ids.map((id) => (dark(fill(id)) ? "white" : "#1c2733")),
       about: ids.map((id) =>
         side === "after"
-          ? `${choice.name(id)}: ${Volume.percent(shares[id])} of the volume, persistence ${persistences[id].toFixed(2)}`
+          ? `${choice.name(id)}: ${Volume.percent(shown[id])} of the volume, persistence ${persistences[id].toFixed(2)}`
           : `${Volume.percent(shares[id])} of the nodes, now in ${choice.name(owners[id]).toLowerCase()}`,
       ),
     };
@@ -79,12 +80,26 @@ Volume.Trees = class {
     Volume.element(side).textContent = `${whole(all_modes)} mode${all_modes > 1 ? "s" : ""}${aside}`;
   }
 
+  // Each cluster's with all the segments under it.
+  segmentShares() {
+    const { segments, after } = this.choice.stop;
+    const totals = new Float64Array(segments.shares.length);
+    segments.shares.forEach((share, id) => {
+      for (; share && id >= 0; id = after.parents[id]) totals[id] += share;
+    });
+    return totals;
+  }
+
   list() {
     const { choice, data } = this;
-    const { shares, persistences, parents } = choice.stop.after;
+    const { stop, segmented } = choice;
+    const { persistences, parents } = stop.after;
+    const { shares, means } = segmented ? stop.segments : { shares: stop.after.shares, means: stop.means };
+    const listed = Array.from(parents, (_, id) => id).filter((id) => !segmented || choice.isMode(id) || shares[id]);
     const table = document.createElement("table");
     const head = table.createTHead().insertRow();
-    ["Cluster", "Under", "Share", "Persistence", ...data.titles].forEach((title, column) => {
+    const titles = [segmented ? "Segment" : "Cluster", "Under", "Share", "Persistence", "Stability", ...data.titles];
+    titles.forEach((title, column) => {
       head.append(
         Object.assign(document.createElement("th"), {
           textContent: title,
@@ -93,7 +108,7 @@ Volume.Trees = class {
       );
     });
     const body = table.createTBody();
-    for (let id = 0; id < Math.min(choice.count, Volume.Trees.MOST_ROWS); id++) {
+    for (const id of listed.slice(0, this.mostRows)) {
       const row = Object.assign(body.insertRow(), { tabIndex: 0 });
       row.ariaSelected = choice.picked.size > 0 && choice.chosen[id] > 0;
       row.onclick = (event) => choice.pick(id, event.shiftKey || event.ctrlKey || event.metaKey);
@@ -101,17 +116,20 @@ Volume.Trees = class {
       const swatch = document.createElement("i");
       swatch.style.background = Volume.css(choice.colour(id));
       row.insertCell().append(swatch, choice.name(id));
-      const means = data.titles.map((_, field) =>
-        Volume.number(choice.stop.means[id * data.titles.length + field]),
-      );
       for (const text of [
-        parents[id] < 0 ? "" : parents[id],
+        parents[id] < 0 ? "" : stop.ids[parents[id]],
         Volume.percent(shares[id]),
         persistences[id].toFixed(2),
-        ...means,
+        stop.stability?.[stop.ids[id]]?.toFixed(2) ?? "",
+        ...data.titles.map((_, field) => Volume.number(means[id * data.titles.length + field])),
       ]) {
         Object.assign(row.insertCell(), { textContent: text, className: "number" });
       }
+    }
+    if (listed.length > this.mostRows) {
+      const more = Object.assign(document.createElement("button"), { textContent: "List all" });
+      more.onclick = () => Object.assign(this, { mostRows: Infinity }).list();
+      table.createCaption().append(`The first ${this.mostRows} of ${listed.length.toLocaleString("en")}. `, more);
     }
     const holder = Volume.element("table");
     const focused = holder.contains(document.activeElement) && document.activeElement.rowIndex;

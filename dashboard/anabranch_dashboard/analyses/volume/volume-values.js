@@ -1,5 +1,53 @@
-// The attribute space: parallel coordinates and the continuous scatterplot, or one field's histogram.
+// The attribute space: parallel and star coordinates and the continuous scatterplot, or one field's histogram.
 "use strict";
+
+// About `most` of the chosen points. Each cluster gets them by the square root of its share, so that small
+// ones show beside large ones.
+Volume.samples = ({ shares, atoms }, choice, most) => {
+  const { of, brush } = choice;
+  const share = (at) => (brush.points?.[at] === 0 ? 0 : shares[at]);
+  const totals = new Float64Array(choice.count);
+  for (let at = 0; at < shares.length; at++) totals[of[atoms[at]]] += share(at);
+  const claims = totals.map((total, id) => choice.chosen[id] * Math.sqrt(total) * (choice.isMode(id) ? 1 : 0.4));
+  const budget = most / claims.reduce((a, b) => a + b);
+  const rates = claims.map((claim, id) => claim && (claim * budget) / totals[id]);
+  const due = new Float64Array(choice.count).fill(0.5);
+  const samples = [];
+  for (let at = 0; at < shares.length; at++) {
+    const id = of[atoms[at]];
+    for (due[id] += share(at) * rates[id]; due[id] >= 1; due[id]--)
+      samples.push({ at, id, peers: claims[id] * budget });
+  }
+  return samples.sort((a, b) => choice.isMode(a.id) - choice.isMode(b.id) || a.id - b.id);
+};
+
+Volume.Star = class {
+  static POINTS = 1500;
+
+  constructor(data, choice) {
+    Object.assign(this, { points: data.points, choice, axes: Volume.model("star axes") });
+    for (const signal of [this.axes.change, this.axes.properties.data.change]) signal.connect(() => this.project());
+  }
+
+  update() {
+    const { stop } = this.choice;
+    this.samples = Volume.samples(this.points, this.choice, Volume.Star.POINTS);
+    if (stop === this.stop) return this.project();
+    this.stop = stop;
+    this.axes.data = { ...this.axes.data, x: stop.star.map(([x]) => x), y: stop.star.map(([, y]) => y) };
+  }
+
+  project() {
+    const { bins, fields } = this.points;
+    const along = (axes) =>
+      this.samples.map(({ at }) => fields.reduce((sum, field, k) => sum + (axes[k] * (field[at] + 0.5)) / bins, 0));
+    Volume.model("star points").data = {
+      x: along(this.axes.data.x),
+      y: along(this.axes.data.y),
+      colour: this.samples.map(({ id }) => Volume.css(this.choice.colour(id))),
+    };
+  }
+};
 
 Volume.Parallel = class {
   static LINES = 900;
@@ -8,31 +56,16 @@ Volume.Parallel = class {
     Object.assign(this, { points: data.points, choice });
   }
 
-  // Each cluster gets lines by the square root of its share, so that small ones show beside large ones.
   update() {
     const { choice } = this;
-    const { bins, fields, shares, clusters } = this.points;
-    const of = choice.stop.of_finest;
-    const totals = new Float64Array(choice.count);
-    for (let at = 0; at < shares.length; at++) totals[of[clusters[at]]] += shares[at];
-    const claims = totals.map(
-      (total, id) => choice.chosen[id] * Math.sqrt(total) * (choice.isMode(id) ? 1 : 0.4),
-    );
-    const budget = (Volume.Parallel.LINES * Math.min(1, 6 / fields.length)) / claims.reduce((a, b) => a + b);
-    const rates = claims.map((claim, id) => claim && (claim * budget) / totals[id]);
-    const due = new Float64Array(choice.count).fill(0.5);
-    const lines = [];
-    for (let at = 0; at < shares.length; at++) {
-      const id = of[clusters[at]];
-      for (due[id] += shares[at] * rates[id]; due[id] >= 1; due[id]--) lines.push({ at, id });
-    }
-    lines.sort((a, b) => choice.isMode(a.id) - choice.isMode(b.id) || a.id - b.id);
+    const { bins, fields } = this.points;
+    const lines = Volume.samples(this.points, choice, Volume.Parallel.LINES * Math.min(1, 6 / fields.length));
     const axes = fields.map((_, axis) => axis);
     Volume.model("parallel lines").data = {
       xs: lines.map(() => axes),
       ys: lines.map(({ at }, line) => fields.map((field) => (field[at] + ((line * 0.618) % 1)) / bins)),
       colour: lines.map(({ id }) => Volume.css(choice.colour(id))),
-      alpha: lines.map(({ id }) => Math.min(0.6, Math.max(0.1, 3 / Math.sqrt(claims[id] * budget)))),
+      alpha: lines.map(({ peers }) => Math.min(0.6, Math.max(0.1, 3 / Math.sqrt(peers)))),
     };
   }
 };
@@ -69,18 +102,18 @@ Volume.Scatter = class {
   // A pixel mixes the colours of the chosen clusters in it. Where there are none, the rest shows in grey.
   update() {
     const { choice } = this;
-    const { bins, fields, shares, clusters } = this.points;
+    const { bins, fields, shares, atoms } = this.points;
     const [across, up] = this.choosers.map((chooser) => fields[chooser.selectedIndex]);
-    const { of_finest, colours } = choice.stop;
+    const { colours } = choice.stop;
     const modes = choice.stop.after.modes;
     // For each pixel: red, green, blue and their weight, then the chosen share and the whole share.
     const sums = new Float32Array(bins * bins * 6);
     for (let at = 0; at < shares.length; at++) {
-      const id = of_finest[clusters[at]],
+      const id = choice.of[atoms[at]],
         share = shares[at],
         place = 6 * (up[at] * bins + across[at]);
       sums[place + 5] += share;
-      if (!choice.chosen[id]) continue;
+      if (!choice.chosen[id] || choice.brush.points?.[at] === 0) continue;
       // Along the other fields, splits lie before and behind a mode, and would wash out its colour.
       const weight = id < modes ? 8 * share : share;
       for (let channel = 0; channel < 3; channel++)
@@ -114,7 +147,7 @@ Volume.Scatter = class {
 
 Volume.Histogram = class {
   constructor(data, choice) {
-    Object.assign(this, { points: data.points, range: Volume.span(data.ranges[0]), choice });
+    Object.assign(this, { points: data.points, bins: data.bins, range: Volume.span(data.ranges[0]), choice });
   }
 
   update() {
@@ -126,18 +159,20 @@ Volume.Histogram = class {
       bins,
       fields: [field],
       shares,
-      clusters,
+      atoms,
     } = this.points;
     const edge = (step) => Array.from(field, (bin) => low + ((bin + step) / bins) * (high - low));
-    const floor = Math.min(...shares) / 2;
+    // The points are finer than the bins, and the dots beside them are shares of whole bins.
+    const heights = Array.from(shares, (share) => (share * bins) / this.bins);
+    const floor = Math.min(...heights) / 2;
     Volume.model("histogram bars").data = {
       left: edge(0),
       right: edge(1),
       bottom: Array.from(shares, () => floor),
-      top: Array.from(shares),
-      colour: Array.from(clusters, (finest) => {
-        const id = choice.stop.of_finest[finest];
-        return Volume.css(choice.chosen[id] ? choice.colour(id) : Volume.FADED);
+      top: heights,
+      colour: Array.from(atoms, (atom, at) => {
+        const id = choice.of[atom];
+        return Volume.css(choice.chosen[id] && choice.brush.points?.[at] !== 0 ? choice.colour(id) : Volume.FADED);
       }),
     };
   }
