@@ -1,8 +1,10 @@
 """Ensemble analysis.
 
-Cells are those of the full tables, whatever the band skips. Anabranch's rates are through
-`ensemble.pair_distances`, with its checks and copies; traj-dist-rs's are through its `pdist`, on the same
-paths. Double gyre paths have 301 points, 20 members and delta 0.15. Tracing is `ensemble.pathlines` against
+The full table is like for like: both sides fill every cell. The band gives the same distances sooner, and
+its rows count the cells that it skips too, so they compare times to an answer. Anabranch's rates are
+through `ensemble.pair_distances`, with its checks and copies; traj-dist-rs's are through its `pdist`, on the
+same paths. Double gyre paths have 301 points, 20 members and delta 0.15.
+Tracing is `ensemble.pathlines` against
 RK4 in NumPy on `map_coordinates`, over the same 20,000 seeds and 200 steps on a 401 x 201 grid. Both take
 one RK4 step a point. Those rows use one core, and each figure is the best of three. Commands run once, in
 a new process on two cores with compiled kernels on disk, and write the report too. A click is timed in
@@ -79,16 +81,31 @@ def distances(paths: np.ndarray) -> Iterator[Row]:
         *peers["edr"],
         goal="25 times",
     )
-    yield Row("AEDR, double gyre, band", rate(paths), "G cells/s", *peers["edr"], goal="50 times")
+    yield Row(
+        "AEDR, double gyre, band (skipped cells count)",
+        rate(paths),
+        "G cells/s",
+        *peers["edr"],
+        goal="50 times",
+    )
     for measure, peer in peers.items():
-        yield Row(f"{measure.upper()}, double gyre, band", rate(paths, measure), "G cells/s", *peer)
+        yield Row(
+            f"{measure.upper()}, double gyre, full table",
+            rate(paths, measure, banded=False),
+            "G cells/s",
+            *peer,
+        )
     for case, others, sample in (
         ("ragged random walks of up to 12 points", ragged_paths(0, 2000, 10, 12, 2), 500),
         ("ragged random walks of up to 2,000 points", ragged_paths(0, 8, 10, 2000, 2), 1),
         ("one pair of 301 points", paths[:1, :2], 1),
     ):
         yield Row(
-            f"AEDR, {case}", rate(others), "G cells/s", peers["edr"][0], peer_rate(others[:sample], "edr")
+            f"AEDR, full table, {case}",
+            rate(others, banded=False),
+            "G cells/s",
+            peers["edr"][0],
+            peer_rate(others[:sample], "edr"),
         )
 
 

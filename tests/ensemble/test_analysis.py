@@ -131,10 +131,10 @@ def test_the_globe_has_no_seam_and_lengths_in_km():
 
     field = on_globe(wind, np.arange(-90, 91, 15), np.arange(0, 360, 15), members=2, hours=(0, 1))
     result = ensemble.analyze(field)
-    turned = ensemble.analyze(field.roll(longitude=7)).roll(x=-7)
+    turned = ensemble.analyze(field.roll(longitude=7)).roll(longitude=-7)
     np.testing.assert_allclose(turned.nu, result.nu, atol=1e-5)
     assert result.delta == pytest.approx(0.15 * np.pi * 6371, rel=1e-3)
-    assert result.spread.sel(x=90, y=0) == pytest.approx(25 * 3.6 / 2, rel=0.01)
+    assert result.spread.sel(longitude=90, latitude=0) == pytest.approx(25 * 3.6 / 2, rel=0.01)
 
 
 @pytest.mark.parametrize("paper", [False, True])
@@ -169,7 +169,7 @@ def test_the_projection_keeps_groups_apart_and_hides_no_member():
 
 def test_a_node_traced_again_gives_the_maps_lu(gyre, result):
     (nodes,) = Explorer(result, Tracer(flow.find_fields(gyre), result)).around([(0, 6)], result.delta)
-    assert len(nodes) == 6
+    assert len(nodes) == 15
     for node in nodes.values():
         assert squareform(node.distances).mean() == pytest.approx(result.lu.values[node.index], abs=1e-6)
 

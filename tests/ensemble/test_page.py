@@ -51,7 +51,7 @@ def test_a_click_on_the_map_updates_every_view(page):
     )
     patterns = column(page, "members", "pattern")
     assert sum(column(page, "feathers", "count")) == len(patterns) - patterns.count("none")
-    assert column(page, "tiles", "lu")[4] == pytest.approx(
+    assert column(page, "tiles", "lu")[12] == pytest.approx(
         ensemble.local_uncertainty(paths[None], 0.15)[0], abs=1e-4
     )
     page.get_by_text("x 0.5, y 0.7").wait_for()
@@ -80,6 +80,7 @@ def test_brushing_the_projection_picks_out_those_paths(page):
     picked = np.isin(range(20), model(page, "pathlines", "[...it.renderers[0].data_source.selected.indices]"))
     x = np.array(column(page, "members", "x"))
     assert x[picked].max() < x[~picked].min()
+    page.get_by_text(f"of 20 members: {', '.join(map(str, np.flatnonzero(picked)))}").wait_for()
 
 
 def test_the_panel_sets_delta_eps_and_minpts(page):
@@ -93,8 +94,22 @@ def test_the_panel_sets_delta_eps_and_minpts(page):
     assert len(set(column(page, "members", "pattern"))) == 20
 
 
+def test_an_emptied_box_goes_back_to_its_first_value_and_clicks_still_work(page):
+    set_knob(page, "Eps", "")
+    with redrawing(page):
+        click_at(page, "map", 0.7, 0.5)
+    assert chosen(page, "x", "y") == pytest.approx([0.7, 0.5])
+    assert float(page.get_by_label("Eps").input_value()) > 0
+
+
+def test_the_caption_gives_lu_at_the_delta_that_is_set(page):
+    set_knob(page, "Delta", 0.4)
+    paths = ensemble.pathlines(ensemble.double_gyre(), chosen(page, "x", "y"), duration=15).values
+    page.get_by_text(f"LU {ensemble.local_uncertainty(paths, 0.4)[0]:.3g} at delta 0.4").wait_for()
+
+
 def test_the_buttons_change_the_map(page):
-    for label, name in ("NU", "nu"), ("CU", "cu"), ("Regions", "region"):
+    for label, name in ("NU", "nu"), ("CU", "cu"), ("Exits", "exits"), ("Regions", "region"):
         page.get_by_role("button", name=label, exact=True).click()
         drawn = model(page, "map", "[...it.renderers.find((r) => r.glyph.image).data_source.data.image[0]]")
         assert drawn == model(page, "layers", f"[...it.data.{name}[0]]")
@@ -146,7 +161,9 @@ def test_a_3d_result_shows_any_level_and_seeds_with_no_data(service, browser, tm
 
 
 def test_the_report_shows_its_seeds_with_no_server(browser, tmp_path):
-    run_here("ensemble", tmp_path, example="double-gyre", options={"stride": 8})
+    run_here(
+        "ensemble", tmp_path, example="double-gyre", options={"stride": 8, "release": "0.31,0.4; 1.5,0.77"}
+    )
     with visit(browser, tmp_path / "report.html") as page, xr.open_dataset(tmp_path / "result.nc") as result:
         assert chosen(page, "lu") == [result.lu.max()]
         x, y = (column(page, "spots", name)[3] for name in "xy")
@@ -154,3 +171,5 @@ def test_the_report_shows_its_seeds_with_no_server(browser, tmp_path):
             click_at(page, "map", x, y)
         assert chosen(page, "lu") == [result.lu.sel(x=x, y=y)]
         assert model(page, "members", "it.data.xs[0][0]") == pytest.approx(x, abs=1e-6)
+        page.get_by_label("Release").select_option(index=1)
+        assert column(page, "released", "end_x") == pytest.approx(result.path_x[1, :, -1].values)

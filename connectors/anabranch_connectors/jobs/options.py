@@ -9,7 +9,10 @@ from pydantic import BaseModel
 
 @dataclass(frozen=True)
 class Option:
-    """`kind` is a JSON Schema type. `choices` is empty where any value of that type will do."""
+    """`kind` is a JSON Schema type. `choices` is empty where any value of that type will do.
+
+    A `repeated` option's flag may be given several times, and its model then gets a list.
+    """
 
     name: str
     kind: str
@@ -17,6 +20,7 @@ class Option:
     default: Any
     description: str
     example: str
+    repeated: bool
 
 
 def options_of(model: type[BaseModel]) -> list[Option]:
@@ -26,7 +30,17 @@ def options_of(model: type[BaseModel]) -> list[Option]:
         default = model.model_fields[name].get_default(call_default_factory=True)
         choices = value.get("enum", [])
         example = as_typed(schema["examples"][0]) if "examples" in schema else ""
-        options.append(Option(name, value["type"], choices, default, schema.get("description", ""), example))
+        options.append(
+            Option(
+                name,
+                value["type"],
+                choices,
+                default,
+                schema.get("description", ""),
+                example,
+                schema.get("repeated", False),
+            )
+        )
     return options
 
 

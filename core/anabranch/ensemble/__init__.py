@@ -8,6 +8,7 @@ from anabranch.exports import lazy_exports
 if TYPE_CHECKING:
     from anabranch.ensemble.distances import aedr, distance, local_uncertainty, pair_distances
     from anabranch.ensemble.examples import double_gyre
+    from anabranch.ensemble.releases import release_paths
     from anabranch.ensemble.trends import patterns
     from anabranch.ensemble.uncertainty import analyze, pathlines
 
@@ -21,6 +22,7 @@ __all__ = [
     "pair_distances",
     "pathlines",
     "patterns",
+    "release_paths",
 ]
 
 __getattr__ = lazy_exports(
@@ -28,6 +30,7 @@ __getattr__ = lazy_exports(
     {
         "distances": ("aedr", "distance", "local_uncertainty", "pair_distances"),
         "examples": ("double_gyre",),
+        "releases": ("release_paths",),
         "trends": ("patterns",),
         "uncertainty": ("analyze", "pathlines"),
     },

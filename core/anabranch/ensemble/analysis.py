@@ -8,8 +8,9 @@ from anabranch.ensemble import plan
 from anabranch.ensemble.examples import double_gyre, global_wind
 from anabranch.ensemble.flow import READING_BYTES, Flow, find_fields
 from anabranch.ensemble.options import EnsembleOptions
+from anabranch.ensemble.releases import as_geojson, release_paths
 from anabranch.ensemble.retracing import Tracer
-from anabranch.ensemble.summary import summarise
+from anabranch.ensemble.summary import caveats, summarise
 from anabranch.ensemble.uncertainty import map_uncertainty, seeds_per_block
 
 # Rough rates on one core. The progress bar corrects the estimate within seconds.
@@ -32,8 +33,9 @@ def estimate(inputs: Inputs, options: EnsembleOptions) -> Estimate:
         memory=300e6
         + (values if flow.held else max(READING_BYTES, flow.member_bytes))
         + 12 * block * points
-        + 300 * (seeds + pairs),
-        disk=30 * seeds + 30e6,
+        + 300 * (seeds + pairs)
+        + len(options.releases) * (60 * seeds + 200 * points),
+        disk=40 * seeds + len(options.releases) * (12 * seeds + 150 * points) + 30e6,
         lower="Raise stride, lower points or duration, or choose a region or fewer members.",
     )
 
@@ -41,7 +43,11 @@ def estimate(inputs: Inputs, options: EnsembleOptions) -> Estimate:
 def run(inputs: Inputs, options: EnsembleOptions, progress: Progress) -> Outcome:
     fields = find_fields(inputs.data, inputs.selection)
     result, notes = map_uncertainty(fields, options, progress)
-    return Outcome(result, summarise(result, notes) | {"grid": str(fields.grid)})
+    files = {}
+    if options.release:
+        files = {"paths.nc": (paths := release_paths(result)), "paths.geojson": as_geojson(paths)}
+    summary = summarise(result, notes, caveats(inputs.data)) | {"grid": str(fields.grid)}
+    return Outcome(result, summary, files=files)
 
 
 ANALYSIS = Analysis(

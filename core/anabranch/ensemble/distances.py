@@ -55,12 +55,17 @@ def pair_distances(
     measure: Measure = "aedr",
     device: Device = "cpu",
     banded: bool = True,
+    common_time: bool = False,
 ) -> np.ndarray:
     """The distance of each pair of members at each seed: (seeds, pairs), in the order of scipy's `pdist`.
 
     `paths` is as for `local_uncertainty`. `banded=False` fills whole tables: slower, with the same result.
+    `common_time` compares each pair only while both paths last, as `analyze` does. A pair that shares
+    no more than its first point then gets NaN.
     """
-    return np.concatenate([batch.distances for batch in batches(paths, delta, measure, device, banded)])
+    return np.concatenate(
+        [batch.distances for batch in batches(paths, delta, measure, device, banded, common_time)]
+    )
 
 
 def local_uncertainty(
@@ -86,7 +91,12 @@ def mean_distance(distances: np.ndarray) -> np.ndarray:
 
 
 def batches(
-    paths: ArrayLike, delta: float, measure: Measure, device: Device, banded: bool = True
+    paths: ArrayLike,
+    delta: float,
+    measure: Measure,
+    device: Device,
+    banded: bool = True,
+    common_time: bool = False,
 ) -> Iterator[PairBatch]:
     """Compares the members at every seed, on all cores, and gives the results in order."""
     given = _numbers(paths, "paths", ("seeds", "members", "points"))
@@ -112,12 +122,18 @@ def batches(
                 "infinity, or a number after a NaN. A path is finite points, and then only NaN."
             )
         pairs, places, effort = _list_pairs(
-            centred, lengths, first, second, members, delta if counts_edits(measure) else math.inf
+            centred,
+            lengths,
+            first,
+            second,
+            members,
+            delta if counts_edits(measure) else math.inf,
+            common_time,
         )
         order = np.argsort(effort, kind="stable")
         distances = np.full((len(block), len(first)), np.nan, np.float32)
         if len(order):
-            found = align(centred, lengths, pairs.take(order, axis=0), MEASURES.index(measure), delta, banded)
+            found = align(centred, pairs.take(order, axis=0), MEASURES.index(measure), delta, banded)
             distances.reshape(-1)[places[order]] = found
         return PairBatch(part, distances, lengths.reshape(-1, members))
 
@@ -179,20 +195,25 @@ def _centre(block: np.ndarray, centred: np.ndarray, lengths: np.ndarray) -> int:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _list_pairs(paths: Any, lengths: Any, first: Any, second: Any, members: int, delta: float) -> tuple:
-    """The pairs in which both paths exist, their places in the result, and a guess at the work in each.
+def _list_pairs(
+    paths: Any, lengths: Any, first: Any, second: Any, members: int, delta: float, common_time: bool
+) -> tuple:
+    """The pairs in which both paths exist, with their lengths; their places in the result; and their efforts.
 
-    Lanes wait for the widest band and the longest path among them, so like pairs should go together.
+    The effort is a guess at the work. Lanes wait for the widest band and the longest path among them, so
+    like pairs should go together.
     """
     most = len(paths) // members * len(first)
-    pairs, places, effort = np.empty((most, 2), np.int32), np.empty(most, np.int64), np.empty(most, np.uint16)
+    pairs, places, effort = np.empty((most, 4), np.int32), np.empty(most, np.int64), np.empty(most, np.uint16)
     step, count = max(paths.shape[1] // 12, 4), 0
     for seed in range(len(paths) // members):
         for pair in range(len(first)):
             a, b = seed * members + first[pair], seed * members + second[pair]
-            shorter, longer = min(lengths[a], lengths[b]), max(lengths[a], lengths[b])
-            if shorter == 0:
+            shorter = min(lengths[a], lengths[b])
+            if shorter <= common_time:
                 continue
+            n, m = (shorter, shorter) if common_time else (lengths[a], lengths[b])
+            longer = max(n, m)
             edits = 0.0
             for i in range(step // 2, shorter, step):
                 squared = np.float32(0)
@@ -201,6 +222,7 @@ def _list_pairs(paths: Any, lengths: Any, first: Any, second: Any, members: int,
                 edits += min(math.sqrt(squared), delta)
             band = min((edits * step / delta + longer - shorter) / longer, 1.0)
             pairs[count, 0], pairs[count, 1], places[count] = a, b, seed * len(first) + pair
+            pairs[count, 2], pairs[count, 3] = n, m
             effort[count] = 256 * (longer // step) + int(255 * band)
             count += 1
     return pairs[:count], places[:count], effort[:count]

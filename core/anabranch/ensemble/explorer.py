@@ -30,9 +30,14 @@ class Node:
     seen: np.ndarray
     distances: np.ndarray
 
+    @property
+    def lu(self) -> float:
+        pairs = self.distances[np.triu_indices(len(self.members), 1)]
+        return float(np.nanmean(pairs)) if np.isfinite(pairs).any() else np.nan
+
 
 Around = dict[tuple[int, int], Node]
-"""A node and its neighbours on its level, by their steps (along y, along x) from it."""
+"""A node and its two rings of neighbours on its level, by their steps (along y, along x) from it."""
 
 
 class Explorer:
@@ -67,7 +72,7 @@ class Explorer:
         rows, columns = map(len, self._axes[-2:])
         return {
             (up, right): (*index[:-2], index[-2] + up, (index[-1] + right) % columns)
-            for up, right in product((-1, 0, 1), repeat=2)
+            for up, right in product(range(-2, 3), repeat=2)
             if 0 <= index[-2] + up < rows and (self._wraps or 0 <= index[-1] + right < columns)
         }
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -28,18 +29,27 @@ class Flow:
     """The velocities from `start` on, for `duration` or to the last time step.
 
     Times count from the first step: in hours for dates and on the globe, else in the time axis's own unit.
-    A flow with no time axis is steady.
+    A flow with no time axis is steady. For a negative `duration` the flow is reversed, so that it too is
+    traced forward: `times` and `start` then count back from the last step.
     """
 
-    def __init__(self, fields: Fields, start: float = 0.0, duration: float | None = None) -> None:
+    def __init__(self, fields: Fields, start: float | None = None, duration: float | None = None) -> None:
         self.fields, self.space = fields, Geometry(fields)
         self.time_units, self._time_scale = _clock(fields)
         times = fields.times / self._time_scale
-        self.steady, self.start = len(times) == 1, start
-        self.available = math.inf if self.steady else float(times[-1]) - start
-        if self.available <= 0 or (duration or 0) > self.available * (1 + 1e-6):
-            asked = f"start is {start:g}" + (f" and duration is {duration:g}" if duration else "")
-            raise InputError(f"{asked}, but the data ends at {self.when(times[-1])}. Lower them.")
+        self.direction, self._last = -1 if (duration or 0) < 0 else 1, float(times[-1])
+        self.steady, self.start = len(times) == 1, 0.0 if start is None else self.clock(start)
+        self.available = math.inf if self.steady else self._last - self.start
+        early = self.start < -1e-6 * self._last and not self.steady
+        if early or self.available <= 0 or abs(duration or 0) > self.available * (1 + 1e-6):
+            asked = f"start is {self.clock(self.start):g}" + (
+                f" and duration is {duration:g}" if duration else ""
+            )
+            raise InputError(
+                f"{asked}, but the data ends at {self.when(self._last)} and begins at 0. Keep within that."
+            )
+        times, start = self.clock(times)[:: self.direction], self.start
+        duration = duration and abs(duration)
         first = max(int(np.searchsorted(times, start + 1e-7 * times[-1], "right")) - 1, 0)
         last = int(np.searchsorted(times, start + (duration or self.available) - 1e-7 * times[-1]))
         self.frames = slice(min(first, max(len(times) - 2, 0)), max(last, first + 1) + 1)
@@ -51,8 +61,23 @@ class Flow:
         self.held = fields.members * self.member_bytes <= HELD_BYTES
         self._values: dict[int, np.ndarray] = {}
 
+    def clock(self, time: Any) -> Any:
+        """Turns one of `times` into the time since the input's first step, and back."""
+        return time if self.direction > 0 else self._last - time
+
+    def moments(self, elapsed: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
+        """The times of a path's points, and their attributes: as dates, if the input has them."""
+        times, dates = self.clock(self.start + elapsed), self.fields.data.coords.get("time")
+        if dates is None or dates.dtype.kind != "M":
+            return times, {"long_name": "time since the first step", "units": self.time_units or "1"}
+        return dates.values[0] + (times * 3.6e6).round().astype("timedelta64[ms]"), {}
+
     def when(self, time: float) -> str:
         return f"{time:.4g} {self.time_units}".strip()
+
+    def date(self, time: float) -> str:
+        """One of `times` in words, as users count it."""
+        return self.when(self.clock(time))
 
     def values(self, member: int) -> np.ndarray:
         """One member as the tracer takes it: (frames, z, y, x, components)."""
@@ -63,10 +88,15 @@ class Flow:
         for first in range(0, len(values), slab):
             part = values[first : first + slab]
             own = part[:, :, *self.space.own_nodes]
-            frames = slice(self.frames.start + first, self.frames.start + first + len(part))
+            begin = self.frames.start + first
+            begin = begin if self.direction > 0 else len(self.fields.times) - begin - len(part)
+            frames = slice(begin, begin + len(part))
             for k, name in enumerate(self.fields.names):
                 read = self.fields.read(name, member=member, time=frames).reshape(own.shape[:-1])
-                np.multiply(read, np.float32(self.space.factors[k] * self._time_scale), out=own[..., k])
+                factor = np.float32(self.direction * self.space.factors[k] * self._time_scale)
+                np.multiply(read[:: self.direction], factor, out=own[..., k])
+            if (stretch := self.fields.grid.stretch) is not None:  # true lengths over those on the map
+                own[..., :2] /= np.moveaxis(stretch, 0, -1)
             self.space.close(part)
         if self.held:
             self._values[member] = values

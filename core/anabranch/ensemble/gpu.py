@@ -37,9 +37,7 @@ def require() -> None:
         ) from error
 
 
-def align(
-    paths: np.ndarray, lengths: np.ndarray, pairs: np.ndarray, measure: int, delta: float, banded: bool
-) -> np.ndarray:
+def align(paths: np.ndarray, pairs: np.ndarray, measure: int, delta: float, banded: bool) -> np.ndarray:
     """As `cpu.align`."""
     from numba import cuda
 
@@ -50,7 +48,7 @@ def align(
         # A warp's threads are the last axis, so that it reads and writes whole cache lines.
         scratch = cuda.device_array((blocks * BLOCK // WARP, 3, size, WARP), np.float32)
         distances = cuda.device_array(len(pairs), np.float32)
-        given = (cuda.to_device(array) for array in (paths.reshape(len(paths), -1), lengths, pairs))
+        given = (cuda.to_device(array) for array in (paths.reshape(len(paths), -1), pairs))
         launch = _kernel(measure, dimensions)[max(blocks, LEAST_BLOCKS), BLOCK]
         launch(*given, np.float32(delta), banded, scratch, distances)
         return distances.copy_to_host()
@@ -92,9 +90,7 @@ def _kernel(measure: int, dimensions: int) -> Any:
         return length
 
     @cuda.jit(fastmath=FAST)
-    def kernel(
-        paths: Any, lengths: Any, pairs: Any, delta: Any, banded: bool, scratch: Any, distances: Any
-    ) -> None:
+    def kernel(paths: Any, pairs: Any, delta: Any, banded: bool, scratch: Any, distances: Any) -> None:
         warp, lane = divmod(cuda.blockIdx.x * BLOCK + cuda.threadIdx.x, WARP)  # type: ignore[operator]
         if warp >= len(scratch):
             return
@@ -102,7 +98,7 @@ def _kernel(measure: int, dimensions: int) -> Any:
         for first in range(warp * WARP, len(pairs), len(scratch) * WARP):
             pair = min(first + lane, len(pairs) - 1)
             a, b = pairs[pair, 0], pairs[pair, 1]
-            n, m = lengths[a], lengths[b]
+            n, m = pairs[pair, 2], pairs[pair, 3]
             rows, columns = pack(paths[a], n, p), pack(paths[b], m, q)
             solve(measure, dimensions, delta, banded, p, q, n, m, rows, columns, row)
             distances[pair] = normalised(measure, row[m], n, m)

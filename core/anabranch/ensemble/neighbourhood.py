@@ -12,20 +12,20 @@ LEAST_DISTANCE = 1e-6  # of the largest: the nodes of a pole's row coincide
 
 
 def neighbourhood(
-    lu: np.ndarray, positions: np.ndarray, wraps: bool = False, paper: bool = False
+    lu: np.ndarray, positions: np.ndarray, wraps: bool = False, paper: bool = False, rings: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """NU and CU from the 8 neighbours on the same level, weighted by inverse distance. Masked seeds are NaN.
+    """NU and CU from `rings` of neighbours on the same level, weighted by inverse distance.
 
-    `positions` has shape (*lu.shape, coordinates), and `wraps` joins the ends of the last axis. CU is
-    Anselin's local Moran's I, or with `paper` the paper's equation 12 as a Z-score.
+    Masked seeds are NaN. `positions` has shape (*lu.shape, coordinates), and `wraps` joins the ends of the
+    last axis. CU is Anselin's local Moran's I, or with `paper` the paper's equation 12 as a Z-score.
     """
     known = ~np.isnan(lu)
     deviation = lu - _over(np.mean, lu)
     weights, weighted, squares, count = np.zeros((4, *lu.shape))
     least = LEAST_DISTANCE * np.ptp(positions.reshape(lu.size, -1), axis=0).max() or 1.0
-    around, places = _padded(deviation, lu.ndim, wraps), _padded(positions, lu.ndim, wraps)
-    for offset in product(*[[1]] * (lu.ndim - 2), range(3), range(3)):
-        if offset == (1,) * lu.ndim:
+    around, places = (_padded(values, lu.ndim, wraps, rings) for values in (deviation, positions))
+    for offset in product(*[[rings]] * (lu.ndim - 2), *[range(2 * rings + 1)] * 2):
+        if offset == (rings,) * lu.ndim:
             continue
         window = tuple(slice(start, start + size) for start, size in zip(offset, lu.shape, strict=True))
         present = ~np.isnan(around[window])
@@ -71,10 +71,10 @@ def _over(statistic: Callable[[np.ndarray], float], values: np.ndarray) -> float
     return float(statistic(known)) if known.size else np.nan
 
 
-def _padded(values: np.ndarray, axes: int, wraps: bool) -> np.ndarray:
-    widths = [(1, 1)] * axes + [(0, 0)] * (values.ndim - axes)
+def _padded(values: np.ndarray, axes: int, wraps: bool, rings: int) -> np.ndarray:
+    widths = [(rings, rings)] * axes + [(0, 0)] * (values.ndim - axes)
     padded = np.pad(values.astype(float), widths, constant_values=np.nan)
     if wraps:
         columns = np.moveaxis(padded, axes - 1, 0)
-        columns[0], columns[-1] = columns[-2], columns[1]
+        columns[:rings], columns[-rings:] = columns[-2 * rings : -rings], columns[rings : 2 * rings]
     return padded

@@ -1,11 +1,14 @@
 """The ensemble analysis's options."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from anabranch.analysis import Options
 from anabranch.ensemble.measures import MOST_POINTS, Device, Measure
+
+MOST_RELEASES = 50
 
 
 class EnsembleOptions(Options):
@@ -18,13 +21,22 @@ class EnsembleOptions(Options):
         description="Points closer than this match: km on the globe, else the unit of x. "
         "By default 15% of the domain's shorter side.",
     )
-    start: float = Field(
-        0, ge=0, description="When the paths start, after the first time step (hours for dates)."
+    start: float | None = Field(
+        None,
+        ge=0,
+        description="When the paths start, after the first time step (hours for dates). "
+        "By default at the first, or at the last when tracing backward.",
     )
     duration: float | None = Field(
         None,
-        gt=0,
-        description="How long paths are traced (hours for dates). By default, while half of them last.",
+        description="How long paths are traced (hours for dates). A negative duration traces backward. "
+        "By default, while half of them last.",
+    )
+    release: str | None = Field(
+        None,
+        description="Points X,Y or X,Y,Z, parted by semicolons, from which to export paths "
+        "and map where they arrive.",
+        json_schema_extra={"repeated": True},
     )
     points: int = Field(101, ge=2, le=MOST_POINTS, description="Points on each path, evenly spaced in time.")
     stride: int = Field(1, ge=1, le=100_000, description="Seed every Nth node along x and y.")
@@ -36,13 +48,41 @@ class EnsembleOptions(Options):
     )
     correlation: Literal["anselin", "paper"] = Field(
         "anselin",
-        description="CU as Anselin's local Moran's I, or as the paper's equation 12 with its Z-score.",
+        description="The correlation of uncertainty (CU) as Anselin's local Moran's I, "
+        "or as the paper's equation 12 with its Z-score.",
     )
-    lu_split: float | None = Field(None, ge=0, description="LU above this is high. By default its mean.")
-    nu_split: float | None = Field(None, ge=0, description="NU above this is high. By default its mean.")
+    rings: int = Field(1, ge=1, le=2, description="Rings of neighbours in NU and CU: 8 seeds, or 24.")
+    lu_split: float | None = Field(
+        None, ge=0, description="Local uncertainty (LU) above this is high. By default its mean."
+    )
+    nu_split: float | None = Field(
+        None, ge=0, description="Neighbourhood uncertainty (NU) above this is high. By default its mean."
+    )
     device: Device = Field(
         "cpu", description="Where paths are compared. cuda needs an NVIDIA GPU and numba-cuda."
     )
+
+    @property
+    def releases(self) -> list[tuple[float, ...]]:
+        return _points(self.release or "")
+
+    @field_validator("duration")
+    @classmethod
+    def _takes_time(cls, duration: float | None) -> float | None:
+        if duration == 0:
+            raise ValueError("it must be above 0, or below 0 to trace backward")
+        return duration
+
+    @field_validator("release", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> str | None:
+        """Also takes a point, or a list of points, as text or numbers."""
+        if given is not None and not isinstance(given, str):
+            points = given if np.iterable(given) and all(map(np.iterable, given)) else [given]
+            given = "; ".join(",".join(map(str, np.ravel(point))) for point in points)
+        if len(_points(given or "")) > MOST_RELEASES:
+            raise ValueError(f"it takes up to {MOST_RELEASES} points")
+        return given or None
 
     @field_validator("seed_region")
     @classmethod
@@ -50,3 +90,13 @@ class EnsembleOptions(Options):
         if edges is not None and len(edges) not in (4, 6):
             raise ValueError(f"it has {len(edges)} numbers, but takes X0,X1,Y0,Y1 and optionally Z0,Z1")
         return edges
+
+
+def _points(text: str) -> list[tuple[float, ...]]:
+    try:
+        points = [tuple(map(float, point.split(","))) for point in text.split(";") if point.strip()]
+    except ValueError:
+        points = [()]
+    if not all(len(point) in (2, 3) and np.isfinite(point).all() for point in points):
+        raise ValueError("each point must be X,Y or X,Y,Z, and points are parted by semicolons")
+    return points

@@ -73,12 +73,12 @@ def _levels(z: xr.Variable, edges: list[float]) -> xr.Variable:
 
 
 def choose_duration(flow: Flow, seeds: np.ndarray, wanted: float | None, notes: list[str]) -> float:
-    """The duration asked for, or else the median time for which the paths from some `seeds` last."""
+    """How long to trace: as asked, or else the median time for which the paths from some `seeds` last."""
     if np.isnan(flow.speeds[:, :2]).any(axis=1).all():
-        raise InputError(f"No member has data just after {flow.when(flow.start)}. Choose another start.")
+        raise InputError(f"No member has data just after {flow.date(flow.start)}. Choose another start.")
     speed = float(np.nanmedian(flow.speeds)) or float(np.nanmax(flow.speeds))
     crossing = max(flow.space.sides) / speed if speed else math.inf
-    if wanted:
+    if wanted := abs(wanted or 0):
         if wanted / crossing * max(flow.fields.grid.shape) > MOST_CELLS:
             raise InputError(
                 f"In a duration of {flow.when(wanted)}, a typical particle would cross over "
@@ -125,9 +125,7 @@ def choose_members(flow: Flow, duration: float, notes: list[str]) -> list[int]:
     used = max(2, np.searchsorted(flow.times, flow.start + duration * (1 - 1e-6)) + 1)
     missing = np.isnan(flow.speeds[:, :used])
     if (empty := missing.all(axis=0)).any():
-        notes.append(
-            f"No member has data at {flow.when(flow.times[empty.argmax()])}, so all paths end before it."
-        )
+        notes.append(f"No member has data at {flow.date(flow.times[empty.argmax()])}, so no path reaches it.")
         missing = missing[:, : empty.argmax()]
     lacking = missing.any(axis=1)
     if np.count_nonzero(~lacking) < 2:
@@ -135,7 +133,7 @@ def choose_members(flow: Flow, duration: float, notes: list[str]) -> list[int]:
     names = listing([label(name) for name in flow.fields.data["member"].values[lacking]])
     if np.count_nonzero(~lacking) < 2:
         raise InputError(
-            f"Fewer than two members have data just after {flow.when(flow.start)}. These have none: {names}."
+            f"Fewer than two members have data just after {flow.date(flow.start)}. These have none: {names}."
         )
     if lacking.any():
         notes.append(f"Members left out because whole time steps of theirs are missing: {names}.")

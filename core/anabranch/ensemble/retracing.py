@@ -20,7 +20,8 @@ class Tracer:
         self._flow = Flow(fields, float(used["start"]), float(used["duration"]))
         self._members = np.atleast_1d(used["members_used"])[:MOST_SHOWN].tolist()
         self._names = np.array([label(name) for name in fields.data["member"].values[self._members]])
-        self._elapsed = np.linspace(0, used["duration"], int(used["points"]))
+        self._elapsed = np.linspace(0, abs(used["duration"]), int(used["points"]))
+        self._common_time = bool(used.get("common_time"))  # results of format 1 compared whole paths
         self._measure = used["measure"]
         self._seeds, self._positions = None, np.empty(0)
 
@@ -36,7 +37,9 @@ class Tracer:
         return {
             "members": self._names,
             "coordinates": space.coordinates(self._positions),
-            "distances": pair_distances(compared, question["delta"], self._measure),
+            "distances": pair_distances(
+                compared, question["delta"], self._measure, common_time=self._common_time
+            ),
             "radius": np.array(space.radius),
             "held": np.array(self._flow.held),
         }

@@ -9,7 +9,6 @@ from anabranch.ensemble.measures import counts_edits
 from anabranch.ensemble.neighbourhood import REGIONS
 
 SATURATED = 0.9  # of mean LU
-CUT_SHORT = 0.9  # of survival
 
 
 def on_globe(result: xr.Dataset) -> bool:
@@ -24,17 +23,26 @@ def where_is(seed: xr.Dataset) -> str:
     )
 
 
-def summarise(result: xr.Dataset, notes: list[str]) -> dict[str, Any]:
-    lu, used, notes = result["lu"], result.attrs, list(notes)
-    peak = result.isel(lu.argmax(...))
+def caveats(given: xr.Dataset) -> list[str]:
+    """What must be said first of an ensemble that was drawn from one field."""
+    if given.attrs.get("analysis") != "bootstrap" and "caveat" not in given.attrs:
+        return []
+    return [
+        "The members are perturbations of one field. So the maps show where transport is sensitive to "
+        "small changes in it, and say nothing of how uncertain a forecast is."
+    ]
+
+
+def summarise(result: xr.Dataset, notes: list[str], warnings: list[str]) -> dict[str, Any]:
+    lu, used, notes = result["lu"], result.attrs, [*warnings, *notes]
+    peak = result[["lu"]].isel(lu.argmax(...))
     place = {str(name): float(peak[name]) for name in lu.dims[::-1]}
     mean, masked, members = float(lu.mean()), int(lu.isnull().sum()), len(used["members_used"])
     if short := int((lu.isnull() & (result["members"] > 1)).sum()):
         notes.append(f"Masked because their paths end too soon: {short:,} of {lu.size:,} seeds.")
-    if counts_edits(used["measure"]) and peak["survival"] < CUT_SHORT:
-        notes.append("LU peaks where paths end early, which can raise it. Compare it with the spread.")
     if counts_edits(used["measure"]) and mean > SATURATED:
         notes.append("LU is near 1 almost everywhere. A shorter duration or a larger delta will show more.")
+    backward = " traced backward" if used["duration"] < 0 else ""
     settled = (
         "measure",
         "delta",
@@ -48,7 +56,9 @@ def summarise(result: xr.Dataset, notes: list[str]) -> dict[str, Any]:
         "nu_split",
     )
     return {
-        "headline": f"Over {lu.size - masked:,} seeds and {members} members, LU averages {mean:.3g}. "
+        "headline": ("A sensitivity of one field, not a forecast's uncertainty. " if warnings else "")
+        + f"Over {lu.size - masked:,} seeds and {members} members{backward}, "
+        f"the local uncertainty (LU) averages {mean:.3g}. "
         f"It peaks at {float(peak['lu']):.3g}, at {where_is(peak)}.",
         "notes": notes,
         "seeds": lu.size,
@@ -59,6 +69,7 @@ def summarise(result: xr.Dataset, notes: list[str]) -> dict[str, Any]:
         "max_lu": float(peak["lu"]),
         "most_uncertain": place,
         "mean_survival": float(result["survival"].mean()),
+        "mean_exits": float(result["exits"].mean()),
         "mean_spread": float(result["spread"].mean()),
         "regions": {
             name: int(np.count_nonzero(result["region"] == code)) for code, name in enumerate(REGIONS)

@@ -54,6 +54,7 @@ def patterns(distances: ArrayLike, eps: float, min_points: int = 2) -> Patterns:
 def project(matrix: np.ndarray, apart: float = 0.06) -> np.ndarray:
     """t-SNE of a distance matrix, about 1 wide, with no two points much closer than `apart`."""
     count = len(matrix)
+    matrix = np.nan_to_num(matrix, nan=np.fmax.reduce(matrix, axis=None, initial=0))
     points = np.random.default_rng(0).normal(0, 1e-4, (count, 2))
     if count > 2 and matrix.any():
         # The usual learning rate is for thousands of points: it tears a few dozen apart.

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from anabranch.ensemble.explorer import Explorer
 from anabranch.ensemble.retracing import MOST_SHOWN
 from anabranch.errors import InputError
+from anabranch_dashboard.analyses.ensemble.arrival import arrival_card
 from anabranch_dashboard.analyses.ensemble.controls import (
     LiveControls,
     default_knobs,
@@ -21,6 +22,10 @@ from anabranch_dashboard.analyses.shown import Shown
 from anabranch_dashboard.layout import Part, card, columns, join, notice, stats, wrap
 
 ASSETS = [Path(__file__).with_name("ensemble.css")]
+_MEANINGS = (
+    "Local uncertainty (LU) is how far the members' paths from a seed part. Neighbourhood uncertainty (NU) "
+    "is its mean around the seed, and their correlation (CU) is negative where a seed stands out."
+)
 
 
 def view(shown: Shown) -> Part:
@@ -31,8 +36,9 @@ def view(shown: Shown) -> Part:
     click = "Click a seed to see its paths." if shown.live else "Click a diamond to see its paths."
     top = join(
         _figures(shown.summary),
+        arrival_card(result) if "arrival" in result else "",
         columns(
-            card("Map", overview.buttons, overview.map, note=f"{click} Grey seeds are masked."),
+            card("Map", overview.buttons, overview.map, note=f"{_MEANINGS} {click} Grey seeds are masked."),
             card(
                 "Classification",
                 overview.scatter,
@@ -59,7 +65,8 @@ def view(shown: Shown) -> Part:
     )
     if shown.live:
         settings: Part = LiveControls(overview, detail, explorer, notable[0]).panel
-        note = "Delta, Eps and MinPts change the views below. The maps keep the run's delta."
+        note = "Paths within Eps are neighbours, and a pattern's core has MinPts of them. "
+        note += "Delta measures this seed again; the maps keep the run's."
     else:
         link_offline(overview, detail, drawings)
         settings = f"Patterns by DBSCAN, with Eps {knobs.eps:g} and MinPts {knobs.min_points}."
@@ -68,9 +75,14 @@ def view(shown: Shown) -> Part:
         note += f" The views show the first {MOST_SHOWN} members."
     views = [
         card("Pathlines", detail.pathlines, note="Coloured by pattern. Orange ones are in none."),
-        card("Projection", detail.projection, note="t-SNE of the members. Drag to pick some out."),
+        card(
+            "Projection",
+            detail.projection,
+            detail.picked,
+            note="t-SNE of the members. Drag to pick some out.",
+        ),
         card("Shuttlecock", detail.shuttlecock, note="Each pattern's outline and central path."),
-        card("Neighbours", detail.tiles, note="At one scale. Darker tiles have a higher LU."),
+        card("Neighbours", detail.tiles, note="Two rings, at one scale. Darker tiles have a higher LU."),
     ]
     return join(
         top,

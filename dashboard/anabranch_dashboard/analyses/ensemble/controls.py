@@ -1,6 +1,7 @@
 """How a node is chosen: traced on demand on the live page, and from a few drawn ahead in the report."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class LiveControls:
         )
         widgets: list[Any] = [self.delta, self.eps, self.min_points]
         for widget in widgets:
-            widget.on_change("value", lambda attr, old, new: self.choose(self.index))
+            widget.on_change("value", partial(self._change_knob, widget, widget.value))
         if "z" in result.dims:
             levels: list[Any] = [(str(k), f"{z:.6g}") for k, z in enumerate(result["z"].values)]
             widgets.append(
@@ -89,9 +90,8 @@ class LiveControls:
 
     async def _redraw(self) -> None:
         # Clicks that came while the last node was being traced all ask for the newest one.
-        values = [widget.value or 0 for widget in (self.delta, self.eps, self.min_points)]
-        wanted = self.index, Knobs(values[0], values[1], int(values[2]))
-        if min(values) > 0 and wanted != self.drawn:
+        wanted = self.index, Knobs(self.delta.value, self.eps.value, int(self.min_points.value))  # type: ignore[arg-type]
+        if wanted != self.drawn:
             try:
                 self.detail.show(await asyncio.to_thread(self._draw, *wanted))
                 self.drawn = wanted
@@ -104,6 +104,11 @@ class LiveControls:
     def _tap_classification(self, tap: Any) -> None:
         if len(self.overview.points.data["lu"]):
             self.choose(self.overview.seed_like(tap.x, tap.y))
+
+    def _change_knob(self, widget: Any, first: float, attr: str, old: Any, new: Any) -> None:
+        if not new:  # an emptied box goes back to the value that it began with
+            widget.value = first
+        self.choose(self.index)
 
     def _change_level(self, attr: str, old: str, new: str) -> None:
         self.overview.show((int(new),))

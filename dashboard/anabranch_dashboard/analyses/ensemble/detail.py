@@ -31,6 +31,11 @@ _RESET = """
 for (const plot of plots) if (plot.x_range.have_updated_interactively) plot.reset.emit()
 members.selected.clear()
 """
+_LIST = """
+const names = [...cb_obj.indices].sort((a, b) => a - b).map((row) => members.data.member[row])
+const count = `${names.length} of ${members.get_length()}`
+picked.text = names.length ? `Picked ${count} members: ${names.join(", ")}` : ""
+"""
 
 
 @dataclass(frozen=True)
@@ -52,33 +57,42 @@ def draw(result: xr.Dataset, nodes: Around, knobs: Knobs) -> Drawing:
     """Clusters a node and its neighbours. It touches no model, so it can run in any thread."""
     found = {step: patterns(node.distances, knobs.eps, knobs.min_points) for step, node in nodes.items()}
     node = nodes[0, 0]
-    here = result.isel(dict(zip(result["lu"].dims, node.index, strict=True)))
+    here = result[["lu", "nu", "cu", "spread", "survival"]].isel(
+        dict(zip(result["lu"].dims, node.index, strict=True))
+    )
     marker = {name: np.array([float(here[name])]) for name in ("x", "y", "lu", "nu")}
     seen_x, seen_y = (np.zeros(1), np.zeros(1)) if on_globe(result) else (marker["x"], marker["y"])
+    remeasured = knobs.delta != result.attrs["delta"]
     lu = np.array([result["lu"].values[each.index] for each in nodes.values()], float)
-    meridian = float(result["x"].mean()) if on_globe(result) else None
+    if remeasured:
+        lu = np.where(np.isnan(lu), np.nan, [each.lu for each in nodes.values()])
     columns = {
         "marker": marker | {"seen_x": seen_x, "seen_y": seen_y},
-        "members": member_columns(node, found[0, 0], project(node.distances), meridian),
+        "members": member_columns(node, found[0, 0], project(node.distances), result),
         "feathers": feather_columns(node, found[0, 0]),
         "tiles": {
             "x": [step[1] for step in nodes],
             "y": [step[0] for step in nodes],
             "lu": lu,
             "patterns": [len(each.medoids) for each in found.values()],
-            "alpha": 0.02 + 0.2 * np.nan_to_num(lu / (float(result["lu"].max()) or 1)),
+            "alpha": 0.02
+            + 0.2 * np.nan_to_num(lu / (np.fmax.reduce(lu, initial=float(result["lu"].max())) or 1)),
             "border": [float(step == (0, 0)) for step in nodes],
         },
         "tile_paths": tile_columns(nodes, found),
     }
-    return Drawing(columns, _caption(here, found[0, 0]))
+    return Drawing(columns, _caption(here, found[0, 0], (knobs.delta, node.lu) if remeasured else None))
 
 
-def _caption(here: xr.Dataset, found: Patterns) -> Markup:
+def _caption(here: xr.Dataset, found: Patterns, remeasured: tuple[float, float] | None) -> Markup:
+    """`remeasured` is a delta other than the run's, and the LU at it."""
     place = where_is(here)
     if not len(found.labels):
         return Markup("<b>{}</b>: no member has data here.").format(place)
     figures = [f"{name.upper()} {number(float(here[name]))}" for name in ("lu", "nu", "cu")]
+    if remeasured:
+        at_run = f"at the run's delta of {here.attrs['delta']:g}: {', '.join(figures)}"
+        figures = [f"LU {number(remeasured[1])} at delta {remeasured[0]:g} ({at_run})"]
     figures.append(f"spread {number(float(here['spread']))} {here.attrs['length_units']}".strip())
     sizes = ", ".join(map(str, np.bincount(found.labels[found.labels >= 0])[:12])) or "none"
     return Markup(
@@ -125,6 +139,10 @@ class Detail:
             source=members, size=11, color="colour", line_color="white", nonselection_alpha=0.2
         )
         _hover(self.projection, dots, about_member)
+        self.picked = live_html(name="picked", render_as_text=True)
+        members.selected.js_on_change(
+            "indices", CustomJS(args={"members": members, "picked": self.picked}, code=_LIST)
+        )
 
         self.shuttlecock = _plot("shuttlecock", labels)
         vanes = self.shuttlecock.multi_polygons(
@@ -145,7 +163,7 @@ class Detail:
         _hover(self.shuttlecock, vanes, [("pattern", "@pattern"), ("members", "@count")])
 
         self.tiles = _plot("comparison")
-        self.tiles.quad(-1.4, 1.4, 1.4, -1.4, alpha=0)
+        self.tiles.quad(-2.4, 2.4, 2.4, -2.4, alpha=0)
         discs = self.tiles.circle(
             "x",
             "y",
@@ -157,7 +175,7 @@ class Detail:
             line_width=2,
         )
         self.tiles.multi_line(source=self.sources["tile_paths"], color="colour", alpha=0.9)
-        _hover(self.tiles, discs, [("LU", "@lu{0.000}"), ("patterns", "@patterns")])
+        _hover(self.tiles, discs, [("local uncertainty", "@lu{0.000}"), ("patterns", "@patterns")])
 
         plots = [self.pathlines, self.projection, self.shuttlecock, self.tiles]
         members.js_on_change("data", CustomJS(args={"plots": plots, "members": members}, code=_RESET))

@@ -24,7 +24,17 @@ from anabranch_dashboard.palette import INK
 from anabranch_dashboard.theme import figure
 
 MOST_POINTS = 4000
-LAYERS = {"lu": "LU", "nu": "NU", "cu": "CU", "region": "Regions", "survival": "Survival", "spread": "Spread"}
+LAYERS = {
+    "lu": ("LU", "Local uncertainty, LU"),
+    "nu": ("NU", "Neighbourhood uncertainty, NU"),
+    "cu": ("CU", "Correlation of uncertainty, CU"),
+    "region": ("Regions", "Regions of low and high LU and NU"),
+    "spread": ("Spread", "Spread of the members at the end"),
+    "survival": ("Survival", "Mean share of the duration that paths last"),
+    "exits": ("Exits", "Share of the paths that leave the data"),
+    "exit_spread": ("Exit times", "Spread of the times for which paths last"),
+}
+"""Each map's button and title. A result of format 1 lacks the last two."""
 REGION_COLOURS = ("#0072b2", "#009e73", "#f0c242", "#c23b22")
 REGION_NAMES = ("both low", "NU high", "LU high", "both high")
 DIVERGING = interp_palette(RdBu11, 255)
@@ -41,10 +51,10 @@ class Overview:
     """Shows one level of the result. `level` is empty in 2D, and holds the level's index in 3D."""
 
     def __init__(self, result: xr.Dataset, marker: ColumnDataSource, level: tuple[int, ...]) -> None:
-        self.result = result
+        self.result, self.names = result, [name for name in LAYERS if name in result]
         self.layers, self.points = ColumnDataSource(name="layers"), ColumnDataSource(name="seeds")
         self.show(level)
-        scales = {name: self._scale(name) for name in LAYERS}
+        scales = {name: self._scale(name) for name in self.names}
         self.lu_scale = scales["lu"]
         panel = ImagePanel(
             result["lu"][level],
@@ -59,7 +69,9 @@ class Overview:
         bar.title = scales["lu"]["title"]
         if on_globe(result):
             self._add_graticule()
-        self.buttons = RadioButtonGroup(labels=list(LAYERS.values()), active=0, name="layer", margin=0)
+        self.buttons = RadioButtonGroup(
+            labels=[LAYERS[name][0] for name in self.names], active=0, name="layer", margin=0
+        )
         models = {
             "buttons": self.buttons,
             "image": panel.source,
@@ -67,7 +79,7 @@ class Overview:
             "mapper": panel.mapper,
             "bar": bar,
         }
-        given = {"names": list(LAYERS), "scales": scales}
+        given = {"names": self.names, "scales": scales}
         show_layer = CustomJS(args=models | given, code=_SHOW_LAYER)
         self.buttons.js_on_change("active", show_layer)
         self.layers.js_on_change("data", show_layer)
@@ -102,7 +114,7 @@ class Overview:
 
     def show(self, level: tuple[int, ...]) -> None:
         self.level = level
-        maps = {name: self.result[name][level] for name in LAYERS}
+        maps = {name: self.result[name][level] for name in self.names}
         maps["region"] = maps["region"].where(maps["region"] >= 0)
         self.layers.data = {name: image_data(field)["image"] for name, field in maps.items()}
         lu, nu, cu = (maps[name].values.ravel() for name in ("lu", "nu", "cu"))
@@ -146,7 +158,7 @@ class Overview:
             "low": low,
             "high": high,
             "labels": [],
-            "title": with_units(LAYERS[name], field),
+            "title": with_units(LAYERS[name][1], field),
         }
         if name == "cu":
             return scale | {"palette": list(DIVERGING), "low": -max(high, -low), "high": max(high, -low)}
@@ -157,7 +169,11 @@ class Overview:
                 "high": 3.5,
                 "labels": [*enumerate(REGION_NAMES), *((edge - 0.5, "") for edge in range(5))],
             }
-        return scale | {"palette": list(Cividis256), "low": 0, "high": 1} if name == "survival" else scale
+        return (
+            scale | {"palette": list(Cividis256), "low": 0, "high": 1}
+            if name in ("survival", "exits")
+            else scale
+        )
 
     def _classification(self, cu_scale: dict[str, Any]) -> Any:
         low, high = self.lu_scale["low"], self.lu_scale["high"]
@@ -171,7 +187,7 @@ class Overview:
             toolbar_location="above",
         )
         plot.xaxis.axis_label, plot.yaxis.axis_label = (
-            PlainText(text=with_units(LAYERS[name], self.result[name])) for name in ("lu", "nu")
+            PlainText(text=with_units(LAYERS[name][1], self.result[name])) for name in ("lu", "nu")
         )
         plot.grid.visible = False
         splits = np.nan_to_num([self.result.attrs["lu_split"], self.result.attrs["nu_split"]])
@@ -194,7 +210,9 @@ class Overview:
         plot.toolbar.active_drag = brush = plot.select_one(BoxSelectTool)
         brush.renderers = [dots]
         plot.add_layout(
-            ColorBar(color_mapper=mapper, title="CU", height=8, padding=2, margin=0, label_standoff=2),
+            ColorBar(
+                color_mapper=mapper, title=LAYERS["cu"][1], height=8, padding=2, margin=0, label_standoff=2
+            ),
             "below",
         )
         return plot

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from contourpy import contour_generator
 from scipy.ndimage import gaussian_filter
 
 from anabranch.ensemble.explorer import Node
+from anabranch.ensemble.summary import on_globe
 from anabranch.ensemble.trends import Patterns
 from anabranch_dashboard.palette import cluster_colour
 
@@ -18,21 +20,25 @@ TILE_RADIUS = 0.47
 RASTER, BLUR, SAMPLES = 96, 2.0, 300  # a feather's density: pixels a side, their blur, and samples a path
 
 
-def member_columns(node: Node, found: Patterns, layout: np.ndarray, meridian: float | None) -> Columns:
-    """One row a member, so that brushing its point in the projection picks out its path everywhere.
-
-    On the globe, `meridian` is the longitude in the middle of the map.
-    """
-    seen, on_map = _thinned(node.seen), _thinned(node.coordinates)
-    if meridian is not None:
-        on_map[..., 0] = (on_map[..., 0] - meridian + 180) % 360 + meridian - 180
+def on_map(paths: np.ndarray, result: xr.Dataset) -> np.ndarray:
+    """Paths (members, points, coordinates) as a map of the result draws them."""
+    paths = _thinned(paths)
+    if on_globe(result):
+        meridian = float(result["x"].mean())
+        paths[..., 0] = (paths[..., 0] - meridian + 180) % 360 + meridian - 180
         # A gap where a path crosses the map's seam.
-        on_map[:, 1:][np.abs(np.diff(on_map[..., 0], axis=1)) > 180] = np.nan
+        paths[:, 1:][np.abs(np.diff(paths[..., 0], axis=1)) > 180] = np.nan
+    return paths
+
+
+def member_columns(node: Node, found: Patterns, layout: np.ndarray, result: xr.Dataset) -> Columns:
+    """One row a member, so that brushing its point in the projection picks out its path everywhere."""
+    seen, mapped = _thinned(node.seen), on_map(node.coordinates, result)
     return {
         "xs": list(seen[..., 0]),
         "ys": list(seen[..., 1]),
-        "map_xs": list(on_map[..., 0]),
-        "map_ys": list(on_map[..., 1]),
+        "map_xs": list(mapped[..., 0]),
+        "map_ys": list(mapped[..., 1]),
         "x": layout[:, 0],
         "y": layout[:, 1],
         "member": node.members.tolist(),
@@ -63,7 +69,7 @@ def feather_columns(node: Node, found: Patterns) -> Columns:
 def tile_columns(nodes: dict[tuple[int, int], Node], found: dict[tuple[int, int], Patterns]) -> Columns:
     """Each node's paths in its tile, all at one scale. Those of one colour are one line, with gaps."""
     offsets = {
-        step: _thinned(node.seen - node.seen[:1, :1], 60) for step, node in nodes.items() if len(node.members)
+        step: _thinned(node.seen - node.seen[:1, :1], 30) for step, node in nodes.items() if len(node.members)
     }
     lines: dict[str, list[np.ndarray]] = {}
     if offsets:

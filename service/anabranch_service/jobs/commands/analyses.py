@@ -87,6 +87,8 @@ def _method_flag(option: Option) -> Parameter:
         text += f" Default: {as_typed(option.default)}."
     if option.kind == "boolean":
         return _parameter(option.name, bool, typer.Option(help=escape(text), rich_help_panel="Method"))
+    if option.repeated:
+        return _flag(option.name, list[str], f"{text} It may be repeated.", "TEXT", "Method")
     if option.choices:
         text += f" One of {', '.join(option.choices)}."
     return _flag(option.name, str, text, "NAME" if option.choices else _METAVARS[option.kind], "Method")
