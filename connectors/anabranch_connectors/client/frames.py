@@ -136,6 +136,13 @@ class Client:
         """The records that were set aside, with the causes."""
         return self._list(stream, "rejected", limit, {})
 
+    def records(self, stream: str, **filters: Any) -> pd.DataFrame:
+        """All the stored records that match, with their clusters and their surprise."""
+        response = self.api.request(
+            "GET", f"{stream_path(stream)}/records", params={"format": "parquet", **filters}
+        )
+        return pd.read_parquet(io.BytesIO(response.content))
+
     def group(self, stream: str, index: int) -> pd.DataFrame:
         """One group's records, with their clusters."""
         response = self.api.request(

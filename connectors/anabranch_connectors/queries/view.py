@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import msgspec
@@ -21,6 +22,7 @@ from anabranch_connectors.queries.answers import (
     Trace,
 )
 from anabranch_connectors.queries.incidents import mutes_in_force, read_incidents
+from anabranch_connectors.queries.records import SORTS, RecordPage, RecordQuery, page_of_records
 from anabranch_connectors.queries.status import status_of
 from anabranch_connectors.store import samples, segments
 from anabranch_connectors.store.incidents import NOTICES, StoredIncident, StoredNotice, decode_notice
@@ -174,6 +176,27 @@ class StreamView:
     def group(self, index: int) -> GroupDetail:
         self._check_group(index)
         return segments.read_frame(segments.frame_of(self.storage, index))
+
+    def records(self, query: RecordQuery, skip: int = 0, limit: int = 100) -> RecordPage:
+        """A page of the records that are still on disk. Its cost grows with the range."""
+        return page_of_records(self.storage, self.completed(query), skip, limit)
+
+    def completed(self, query: RecordQuery) -> RecordQuery:
+        """With its range filled in, and its key as a condition on the column that holds the keys."""
+        progress, where = self.progress(), query.where
+        first, last = self._range(query.first, query.last, progress.groups)
+        if query.key is not None:
+            if progress.shape.key_column is None:
+                raise NotFound(f"The stream {self.name!r} is no fleet, so it has no keys.")
+            where += ((progress.shape.key_column, query.key),)
+        named = {column for column, _ in where} | ({query.sort} - set(SORTS))
+        if unknown := named - {*progress.variables, *progress.text_columns}:
+            if first <= last:  # an older part of the stream may have had other columns
+                oldest = self.group(min(last, max(first, segments.first_stored_group(self.storage) or 0)))
+                unknown -= {*oldest.variables, *oldest.text.column_names}
+            for name in unknown:
+                raise NotFound(f"The stream {self.name!r} has no column {name[:120]!r}.")
+        return replace(query, first=first, last=last, key=None, where=where)
 
     def outliers(
         self,

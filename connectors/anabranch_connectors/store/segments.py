@@ -8,14 +8,15 @@ import math
 import os
 import struct
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from anabranch.stream.results import FULL_SPACE, ProfileRow, SpaceResult
 from anabranch_connectors.disk import sync
@@ -269,27 +270,83 @@ def _result(space: _StoredSpace) -> SpaceResult:
     )
 
 
+class OpenedGroup:
+    """A stored group whose parts are unpacked only when they are used, for queries that pass over many."""
+
+    def __init__(self, frame: StoredGroup, file: BinaryIO) -> None:
+        self.frame, self._descriptor = frame, file.fileno()
+
+    @cached_property
+    def point(self) -> Point:
+        return decode_point(os.pread(self._descriptor, self.frame.point_size, self.frame.offset))
+
+    @cached_property
+    def variables(self) -> list[str]:
+        return msgspec.msgpack.decode(self.point.variables)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Of shape (variables, records)."""
+        packed = os.pread(self._descriptor, self.frame.values_size, self.frame.offset + self.frame.point_size)
+        return np.frombuffer(decompress(packed), "<f8").reshape(len(self.variables), -1)
+
+    @cached_property
+    def _rest(self) -> _Rest:
+        frame = self.frame
+        start = frame.offset + frame.point_size + frame.values_size
+        return _rest(decompress(os.pread(self._descriptor, frame.rest_size, start)))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.frombuffer(self._rest.rows, "<i8")
+
+    @property
+    def times(self) -> np.ndarray | None:
+        return None if self._rest.times is None else np.frombuffer(self._rest.times, "<f8")
+
+    @property
+    def surprise(self) -> np.ndarray | None:
+        return None if self._rest.surprise is None else np.frombuffer(self._rest.surprise, "<f4")
+
+    @property
+    def packed_text(self) -> memoryview:
+        """Every text value stands in these bytes, in UTF-8."""
+        return self._rest.text
+
+    @cached_property
+    def text(self) -> pa.Table:
+        return table_from(self._rest.text)
+
+    def space(self, space: int) -> SpaceResult | None:
+        return next((_result(stored) for stored in self._rest.spaces if stored.id == space), None)
+
+    def detail(self) -> GroupDetail:
+        return GroupDetail(
+            index=self.frame.group,
+            window=self.point.window,
+            start_time=self.point.start,
+            end_time=self.point.end,
+            variables=self.variables,
+            values=self.values.T,
+            rows=self.rows,
+            times=self.times,
+            text=self.text,
+            profile=np.frombuffer(self._rest.profile, "<f8").reshape(ProfileRow.COUNT, -1).copy(),
+            spaces=list(map(_result, self._rest.spaces)),
+            surprise=self.surprise,
+        )
+
+
+def opened_groups(frames: Sequence[StoredGroup]) -> Iterator[OpenedGroup]:
+    """Of one segment. Each can be used until the last has been."""
+    if frames:
+        with _opened(frames[0]) as file:
+            yield from (OpenedGroup(frame, file) for frame in frames)
+
+
 def read_frame(frame: StoredGroup) -> GroupDetail:
     with _opened(frame) as file:
-        point = decode_point(file.read(frame.point_size))
-        values = np.frombuffer(decompress(file.read(frame.values_size)), "<f8")
-        rest = _rest(decompress(file.read(frame.rest_size)))
-    variables = msgspec.msgpack.decode(point.variables)
-    rows = np.frombuffer(rest.rows, "<i8")
-    return GroupDetail(
-        frame.group,
-        point.window,
-        point.start,
-        point.end,
-        variables,
-        values.reshape(len(variables), len(rows)).T,
-        rows,
-        None if rest.times is None else np.frombuffer(rest.times, "<f8"),
-        table_from(rest.text),
-        np.frombuffer(rest.profile, "<f8").reshape(ProfileRow.COUNT, -1).copy(),
-        list(map(_result, rest.spaces)),
-        None if rest.surprise is None else np.frombuffer(rest.surprise, "<f4"),
-    )
+        return OpenedGroup(frame, file).detail()
 
 
 def _expired(group: int) -> Expired:

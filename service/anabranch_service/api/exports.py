@@ -1,6 +1,7 @@
 """Answers as CSV or Parquet files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 from fastapi import Depends, Header, Query, Response
+from fastapi.responses import StreamingResponse
 
 from anabranch_connectors.store.model import Record
 
@@ -35,21 +37,62 @@ TheFormat = Annotated[Format, Depends(_format)]
 
 
 def export(columns: Iterable[tuple[str, Any]], format: Format, name: str) -> Response:
+    return Response(
+        b"".join(_written([columns], format)), headers=_headers(name, format), media_type=MEDIA_TYPES[format]
+    )
+
+
+def export_parts(parts: Iterable[Iterable[tuple[str, Any]]], format: Format, name: str) -> Response:
+    """In flat memory. There must be one part or more, each with the same columns."""
+    return StreamingResponse(
+        _written(parts, format), headers=_headers(name, format), media_type=MEDIA_TYPES[format]
+    )
+
+
+def _headers(name: str, format: Format) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}.{format}"'}
+
+
+class _Outflow(io.RawIOBase):
+    """A file whose bytes are taken away as they are written."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+def _written(parts: Iterable[Iterable[tuple[str, Any]]], format: Format) -> Iterator[bytes]:
     """A column whose name is taken by an earlier one gets an underscore after it."""
-    named: dict[str, Any] = {}
-    for column, values in columns:
-        while column in named:
-            column += "_"
-        named[column] = values
-    table, sink = pa.table(named), pa.BufferOutputStream()
+    sink, writer = _Outflow(), None
     if format == "csv":
         sink.write("\ufeff".encode())  # without it, Excel reads UTF-8 as its own code page
-        texts = [_inert(column) if column.type == pa.string() else column for column in table.columns]
-        pyarrow.csv.write_csv(pa.table(texts, _inert(pa.array(table.column_names)).to_pylist()), sink)
-    else:
-        pyarrow.parquet.write_table(table, sink)
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{format}"'}
-    return Response(sink.getvalue().to_pybytes(), headers=headers, media_type=MEDIA_TYPES[format])
+    for columns in parts:
+        named: dict[str, Any] = {}
+        for column, values in columns:
+            while column in named:
+                column += "_"
+            named[column] = values
+        table = pa.table(named)
+        if format == "csv":
+            texts = [_inert(column) if column.type == pa.string() else column for column in table.columns]
+            table = pa.table(texts, _inert(pa.array(table.column_names)).to_pylist())
+        kind = pyarrow.csv.CSVWriter if format == "csv" else pyarrow.parquet.ParquetWriter
+        writer = writer or kind(pa.PythonFile(sink, "w"), table.schema)
+        writer.write_table(table)
+        yield sink.take()
+    if writer:
+        writer.close()
+    yield sink.take()
 
 
 def _inert(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -3,14 +3,25 @@
 from importlib.metadata import version
 from urllib.parse import urlsplit
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter
 
 from anabranch_dashboard.app import mount_dashboard
-from anabranch_service.api import details, events, groups, incidents, influxdb, records, results, streams
+from anabranch_service.api import (
+    details,
+    events,
+    groups,
+    incidents,
+    influxdb,
+    records,
+    results,
+    stored_records,
+    streams,
+)
 from anabranch_service.api import health as operation
 from anabranch_service.api.problems import PROBLEM_RESPONSES, Problem, handle_problems
+from anabranch_service.api.strictness import refuse_unknown_parameters
 from anabranch_service.hosting.runtime import Runtime
 from anabranch_service.hosting.settings import Settings
 from anabranch_service.jobs.routes import endpoints as jobs
@@ -31,8 +42,13 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.runtime = Runtime(settings)
     app.state.store = app.state.runtime.store
     handle_problems(app)
-    for routes in (streams, records, incidents, results, groups, details, events, jobs):
-        app.include_router(routes.router, prefix="/api/v1", responses=PROBLEM_RESPONSES)
+    for routes in (streams, records, stored_records, incidents, results, groups, details, events, jobs):
+        app.include_router(
+            routes.router,
+            prefix="/api/v1",
+            dependencies=[Depends(refuse_unknown_parameters)],
+            responses=PROBLEM_RESPONSES,
+        )
     app.include_router(influxdb.router, responses=PROBLEM_RESPONSES)
     jobs.add_job_service(app)
     app.include_router(operation.router)
