@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 ABBREVIATIONS = {
@@ -39,6 +40,7 @@ def find_zone(name: str) -> float | ZoneInfo | None:
     return None
 
 
+@lru_cache
 def zone_stated_in(heading: str) -> str | None:
     """As in "Date Time, GMT-07:00", "time_cet" or "Time (Europe/Berlin)"."""
     if bias := re.fullmatch(r"\(PDH-.*\((-?)([0-9]{1,3})\)", heading):  # Windows counts minutes west

@@ -1,6 +1,7 @@
 """Turns a parser's raw cells into batches, by each column's role."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -51,24 +52,21 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
     values, strays = _values(measured, columns)
     causes: Causes = {}
     blemishes: Causes = {}
-    doubtful: list[int] = []
+    doubtful = np.zeros(len(piece.lines), bool)
     for name, found in values.items():
-        column, is_stray = known[name], strays.get(name)
-        if is_stray is None and column.calm == CALM_VALUES and name not in turning:
-            continue
-        counted = turning.get(name, np.ones(len(found), bool))
-        is_stray = counted & (False if is_stray is None else is_stray)
-        is_rare, is_first, is_text = _weigh_strays(
-            column, is_stray, counted & ~np.isnan(found), seen[name], ahead
-        )
-        _blame(causes, is_rare, name, cells[name], "numbers")
-        _blame(blemishes, is_stray & ~is_rare, name, cells[name], "numbers")
-        doubtful += np.flatnonzero(is_first).tolist()
-        if (unread := np.flatnonzero(is_stray & ~is_rare)).size and column.unread is None:
-            column.unread = str(cells[name][int(unread[0])])[:100]
-        if is_text.any() or name in turning:
-            turning[name] = counted & ~is_text
-            values[name] = np.where(counted, found, np.nan)
+        column, counted = known[name], turning.get(name)
+        if name in strays or counted is not None or column.calm < CALM_VALUES:
+            counted = np.ones(len(found), bool) if counted is None else counted
+            is_stray = counted & strays.get(name, False)
+            values[name] = found = np.where(counted, found, np.nan)
+            is_rare, is_first, is_text = _weigh_strays(column, is_stray, ~np.isnan(found), seen[name], ahead)
+            _blame(causes, is_rare, name, cells[name], "numbers")
+            if (unread := is_stray & ~is_rare).any():
+                _blame(blemishes, unread, name, cells[name], "numbers")
+                column.unread = column.unread or str(cells[name][int(unread.argmax())])[:100]
+            doubtful |= is_first
+            if is_text.any() or name in turning:
+                turning[name] = counted & ~is_text
     time = next(iter(time_parts), None)
     for name, part in time_parts.items():
         if (failed := np.isnan(part)).any():
@@ -86,21 +84,13 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
     shown = (name for name in known if known[name].role in ("text", "label") or name in turning)
     texts = {name: numbers.strings(cells[name]) for name in shown}
     _watch_texts(texts, columns)
-    # Rejected records keep their place in the count, so that results join back to the input.
-    flaws = sorted(piece.flaws + _flaws(cells, piece.lines, causes) if causes else piece.flaws)
-    kept = np.delete(np.arange(len(piece.lines)), list(causes))
-    places = start + np.arange(len(flaws)) + piece.lines[kept].searchsorted([flaw.line for flaw in flaws])
-    rejected = [
-        Rejected(position, cause, text[:EXCERPT_CHARACTERS], f"{origin}, {piece.unit} {line:,}")
-        for position, (line, cause, text) in zip(places.tolist(), flaws, strict=True)
-    ]
-    positions = np.delete(np.arange(start, start + len(kept) + len(flaws)), places - start)
-    is_blemished = np.isin(kept, doubtful)
+    kept, positions, rejected = _placed(piece, cells, causes, start, origin)
+    places = [item.position for item in rejected]
     changes = (np.flatnonzero(np.diff(is_variable[kept])) + 1 for is_variable in turning.values())
     edges = sorted({0, *(int(row) for rows in changes for row in rows)})
     label = next((name for name in known if known[name].role == "label"), None)
     stated = {name: column.stated for name, column in known.items() if column.stated}
-    stop = start + len(kept) + len(flaws)
+    stop = start + len(kept) + len(rejected)
     for first, last in pairwise([*edges, len(kept)] if stop > start else []):
         rows = kept[first:last]
         as_text = [name for name, is_variable in turning.items() if not is_variable[rows[:1]].all()]
@@ -110,17 +100,35 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
         roles = Roles(variables=tuple(numeric), time=time, label=label, left_out=left_out, stated=stated)
         numeric |= {time: seconds} if time is not None else {}
         arrays = texts | {name: numbers.as_arrow(found) for name, found in numeric.items()}
-        table = pa.table({name: arrays[name] for name in known if name in arrays})
+        names = [name for name in known if name in arrays]
+        table = pa.Table.from_arrays([arrays[name] for name in names], names)
         end = int(positions[last]) if last < len(kept) else stop
         yield Batch(
             table=table.take(rows) if arrays and len(rows) < len(piece.lines) else table,
             roles=roles,
             start=start,
             stop=end,
-            rejected=rejected[places.searchsorted(start) : places.searchsorted(end)],
-            blemished=positions[first:last][is_blemished[first:last]].tolist(),
+            rejected=rejected[bisect_left(places, start) : bisect_left(places, end)],
+            blemished=positions[first:last][doubtful[rows]].tolist(),
         )
         start = end
+
+
+def _placed(
+    piece: Piece, cells: dict[str, pa.Array], causes: Causes, start: int, origin: str
+) -> tuple[NDArray[np.int64], NDArray[np.int64], list[Rejected]]:
+    """The rows that are kept, their positions, and the rejected, which keep their place in the count."""
+    kept = np.arange(len(piece.lines))
+    if not causes and not piece.flaws:
+        return kept, start + kept, []
+    flaws = sorted(piece.flaws + _flaws(cells, piece.lines, causes) if causes else piece.flaws)
+    kept = np.delete(kept, list(causes))
+    places = np.arange(len(flaws)) + piece.lines[kept].searchsorted([flaw.line for flaw in flaws])
+    rejected = [
+        Rejected(start + place, cause, text[:EXCERPT_CHARACTERS], f"{origin}, {piece.unit} {line:,}")
+        for place, (line, cause, text) in zip(places.tolist(), flaws, strict=True)
+    ]
+    return kept, start + np.delete(np.arange(len(kept) + len(flaws)), places), rejected
 
 
 def _weigh_strays(

@@ -20,6 +20,7 @@ from anabranch_connectors.records.dates import SECONDS_A_DAY, Values
 from anabranch_connectors.records.pieces import quoted
 
 SAMPLE = 20
+GAPS = frozenset(numbers.gap_spellings(()))
 UNORDERED = "dates"
 """The notation of dates that have not shown the order of their day, month and year, or had to."""
 REASON = FIXED_ROLES["time"][1]
@@ -59,7 +60,8 @@ def record_times(
     new = [
         name for name in filled if (columns.known[name].role, columns.known[name].stated) == ("empty", None)
     ]
-    _find_parts(new, filled, columns, next(iter(read.values()), None))
+    if new:
+        _find_parts(new, filled, columns, next(iter(read.values()), None))
     parts: dict[str, Values] = {}
     for name in (name for name in columns.named("time", "clock") if name in cells and name not in read):
         notation = columns.known[name].notation
@@ -115,10 +117,10 @@ def _sample(cells: pa.Array) -> list[str]:
     """The first texts that are not gaps."""
     if cells.type != numbers.TEXT:
         return []
-    gaps, cells = numbers.gap_spellings(()), cells.drop_null()
-    if set(gaps).isdisjoint(sample := cells[:SAMPLE].to_pylist()):
+    cells = cells.drop_null() if cells.null_count else cells
+    if GAPS.isdisjoint(sample := cells[:SAMPLE].to_pylist()):
         return sample
-    return cells.filter(pc.invert(pc.is_in(cells, pa.array(gaps))))[:SAMPLE].to_pylist()
+    return cells.filter(pc.invert(pc.is_in(cells, pa.array(list(GAPS)))))[:SAMPLE].to_pylist()
 
 
 def _read(name: str, column: Column, cells: pa.Array, columns: Columns, ahead: bool) -> Reading | None:
@@ -126,7 +128,9 @@ def _read(name: str, column: Column, cells: pa.Array, columns: Columns, ahead: b
     if times.is_temporal(cells):
         return Reading(times.from_temporal(cells), local=getattr(cells.type, "tz", None) is None)
     is_time, sample = column.role == "time", _sample(cells)
-    if (is_time or times.is_named_like_time(name)) and (values := _numbers(cells, columns)) is not None:
+    if (is_time or times.is_named_like_time(name)) and (
+        values := _numbers(cells, sample, columns)
+    ) is not None:
         if (packed := _packed_dates(values)) is None:
             return _from_numbers(name, column, values, ahead)
         return _from_text(name, column, packed, columns, ahead)
@@ -140,9 +144,9 @@ def _read(name: str, column: Column, cells: pa.Array, columns: Columns, ahead: b
     return None
 
 
-def _numbers(cells: pa.Array, columns: Columns) -> Values | None:
+def _numbers(cells: pa.Array, sample: list[str], columns: Columns) -> Values | None:
     """None unless the first are mostly numbers."""
-    sample, missing = _sample(cells), columns.options.missing
+    missing = columns.options.missing
     if not is_numeric(cells) and 2 * numbers.kinds(sample, missing).count(True) <= len(sample):
         return None
     try:
@@ -192,7 +196,7 @@ def _from_numbers(name: str, column: Column, values: Values, ahead: bool) -> Rea
 def _from_text(name: str, column: Column, cells: pa.Array, columns: Columns, ahead: bool) -> Reading | None:
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
-            cells[:1].cast(pa.timestamp("ns", zone))  # a cast that fails words an error for every cell
+            cells[:1].cast(pa.timestamp("us", zone))  # a cast that fails words an error for every cell
             seconds = times.from_temporal(cells.cast(pa.timestamp("us", zone)))
             column.notation = column.notation or UNORDERED
             return Reading(seconds, local=zone is None)
@@ -247,8 +251,9 @@ def _find_parts(new: list[str], cells: dict[str, pa.Array], columns: Columns, da
     """Among the new columns: a time's year, month, day and so on, or a time of day."""
     parts: dict[str, str] = {}
     for part, (pattern, most) in PARTS.items():
-        for name in new if NEEDS.get(part) in (None, *parts) else ():
-            if re.fullmatch(rf"({pattern})([ _(]+utc\)?)?", name, re.I) and name not in parts.values():
+        named = filter(re.compile(rf"({pattern})([ _(]+utc\)?)?", re.I).fullmatch, new)
+        for name in named if NEEDS.get(part) in (None, *parts) else ():
+            if name not in parts.values():
                 first = numbers.strings(cells[name].drop_null()[:SETTLED_AFTER])
                 if np.mean(dates.each_distinct(first, dates.number_or_month) <= most) > 0.9:
                     parts.setdefault(part, name)
@@ -268,11 +273,11 @@ def _find_parts(new: list[str], cells: dict[str, pa.Array], columns: Columns, da
     ):
         return
     for before, name in pairwise(["", *cells]):
-        if name in new and dates.are_clocks(_sample(cells[name])):
-            follows = before and columns.known[before].role in ("time", "clock")
-            if follows or times.is_named_like_time(name):
-                columns.known[name].role, columns.known[name].reason = "clock", "the time of day"
-                return
+        column, follows = columns.known[name], before and columns.known[before].role in ("time", "clock")
+        may_be = column.role == "empty" and (follows or times.is_named_like_time(name))
+        if may_be and dates.are_clocks(_sample(cells[name])):
+            column.role, column.reason = "clock", "the time of day"
+            return
 
 
 def _in_utc(

@@ -31,6 +31,7 @@ DATE = rf"(?i)^{_WEEKDAY}{_DAY}[.日]?(?:(?:[T_:, @-]{{1,3}}| at ){_TIME})?$"
 CLOCK = rf"(?i)^{_TIME}$"
 _NO_DATE = r"(\d\.\d+\.\d\d?|\d\d?\.\d+\.\d)($|[-+])|\d{8,}\.\d+$"
 """A version, such as 1.2.10, or a number."""
+_MAY_BE_DATE = re.compile(r"\d[^\d.,]+\d|\d\.\d+\.\d|\d[.,] \d")
 RESPELLINGS = (
     (r"^\[(.*)\]$", r"\1"),
     (r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:[T_ -]?(\d\d.*))?$", r"\1-\2-\3 \4"),
@@ -43,8 +44,8 @@ RESPELLINGS = (
 def are_dates(sample: list[str]) -> bool:
     """Whether most are whole dates. Digits alone may be anything, and so are not."""
     count = 0
-    for cell in sample:
-        if len(cell) < 100 and re.search(r"\d\D+\d", cell):
+    for cell in filter(_MAY_BE_DATE.search, sample):
+        if len(cell) < 100:
             for pattern, plain in RESPELLINGS:
                 cell = re.sub(pattern, plain, cell).strip()
             found = re.match(DATE, cell)

@@ -1,6 +1,7 @@
 """Times as seconds since the epoch: from numbers, from Arrow's own types, and from local times."""
 
 import re
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from anabranch_connectors.config.reading import MAX_COLUMNS
 from anabranch_connectors.records.numbers import as_arrow, floats
 
 TIME_NAME = re.compile(
@@ -25,6 +27,7 @@ UNIT_WORDS = {
 }  # fmt: skip
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def _words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
