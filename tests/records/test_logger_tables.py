@@ -65,12 +65,26 @@ def test_settings_as_wide_as_the_table_are_no_records(saved):
     assert_is_frame(read(saved(text)), ("time", "flow"))
 
 
+def test_settings_that_are_wider_than_the_table_are_not_its_header(saved):
+    head = "Source,City,Latitude,Zone,Units\nNSRDB,-,40.5,-7,w/m2\nflow,count,,,\n"
+    found = read(
+        saved(head + FRAME[["flow", "count"]].assign(a="", b="", c="").to_csv(header=False, index=False))
+    )
+    assert (found.rejected, found.roles.variables, len(found.frame)) == ([], ("flow", "count"), 60)
+
+
 def test_labview_s_measurement_file(saved):
     head = "LabVIEW Measurement\t\nWriter_Version\t2\n***End_of_Header***\t\n\t\nChannels\t2\t\t\n"
     head += "Samples\t60\t60\t\nX0\t0.0\t0.0\t\n***End_of_Header***\t\t\t\nX_Value\tflow\tcount\tComment\n"
     found = read(saved(head + FRAME[["flow", "count"]].to_csv(sep="\t", header=False)))
     assert (found.rejected, found.roles.variables) == ([], ("X_Value", "flow", "count"))
     assert found.frame.flow.tolist() == FRAME.flow.tolist()
+
+
+def test_a_row_of_totals_is_no_record(saved):
+    found = read(saved("pump,flow\n" + "A,1\nB,2\n" * 9 + "Totals,27\n"))
+    assert (found.frame.flow.max(), [item.position for item in found.rejected]) == (2, [18])
+    assert read(saved("pump,flow\n" + "A,1\nTotal,2\n" * 9)).rejected == []
 
 
 def test_numbers_in_hex_set_no_record_aside(saved):

@@ -70,6 +70,10 @@ FORMS = [
     ("YY,MM,DD,hh,mm", "%y,%m,%d,%H,%M", 0),
     ("Day,Month,Year,Time", "%d,%b,%Y,%T", 0),
     ("Year,DOY,hhmm", "%Y,%j,%H%M", 0),
+    ("Year,DOY,MST", "%Y,%j,%-H%M", -7),
+    ("date,time", "%F,%H%M", 0),
+    ("time(UTC)", "%Y%m%d:%H%M", 0),
+    ("period", "%FT%T.0/2030-01-01T00:00:00.0", 0),
     ("YYYYMMDD,HH", "%Y%m%d,%H", 0),
     ("dteday,hr", "%F,%-H", 0),
     ("time,year,month,day,hour", "%F %T,%Y,%m,%d,%H", 0),
@@ -166,6 +170,7 @@ def test_measures_with_the_names_of_a_time_s_parts_stay_variables(saved):
 
 def test_a_time_with_no_year_is_named_and_not_guessed(saved):
     assert "no whole date" in read(saved(table("time", "%b %d %H:%M:%S"))).roles.left_out["time"]
+    assert read(saved(table("Month,Day,Hour", "%m,%d,%H"))).roles.variables == ("flow",)
 
 
 def test_a_file_that_runs_newest_first_is_turned_round(saved, monkeypatch):

@@ -221,12 +221,8 @@ def _header_and_first(
 
     def is_record(row: _Row) -> bool:
         is_full = len(row) == width and 2 * row.kinds.count(True) > fewest
-        has_title = any(
-            row.kinds[column] is False and not re.search(r"\d", row.cells[column])
-            for column in dated
-            if is_full
-        )
-        return is_full and 2 * row.words(numeric) < len(numeric) and not has_title
+        has_dates = is_full and all(row.kinds[at] is None or re.search(r"\d", row.cells[at]) for at in dated)
+        return has_dates and 2 * row.words(numeric) < len(numeric)
 
     def may_be_header(row: _Row) -> bool:
         if row.is_comment and len(row) != width:
@@ -242,42 +238,25 @@ def _header_and_first(
         only_gaps = len(row) == width and not row.words(numeric)
         return not row.is_comment and (only_gaps or row.kinds.count(True) > row.kinds.count(False))
 
+    def has_all_names(row: _Row) -> bool:
+        return not row.is_comment and row.kinds.count(False) == len(set(row.cells) - {""}) >= max(filled, 2)
+
     def fitness(row: _Row) -> tuple[int, ...]:
         """A title, a row of units and a row of group names each have fewer distinct words than the header."""
         names_time = any(is_named_like_time(row.cells[column]) for column in dated if column < len(row))
-        is_apart = any(row.stop <= line < last_words for line in blank)
-        return (
-            len(row) >= filled - 1,
-            not any(row.kinds),
-            not is_apart,
-            names_time,
-            len(row) <= width + 1,
-            len(set(row.cells) - {""}),
-        )
+        fits, distinct = len(row) >= filled - 1, len(set(row.cells) - {""})
+        return fits, not any(row.kinds), names_time, row.start >= last_part, len(row) <= width + 1, distinct
 
-    filled = max(_filled(row) for row in records)
+    filled = max(map(_filled, records))
     first = next(filter(is_record, rows), records[0])
     # A logger's own settings may look like a record or two, above the real header.
     for row in [row for row in rows if first.start < row.start < records[0].start][:2]:
-        is_new = all(row.cells != other.cells for other in rows if other.start < row.start)
-        if (
-            is_new
-            and row.kinds.count(False) == len(set(row.cells) - {""}) >= max(filled, 2)
-            and may_be_header(row)
-        ):
-            first = next(
-                other
-                for other in rows
-                if other.start > row.start and (is_record(other) or other is records[0])
-            )
+        if has_all_names(row) and all(row.cells != other.cells for other in rows[: rows.index(row)]):
+            first = next(filter(is_record, rows[rows.index(row) :]), records[0])
     above = [row for row in rows if row.start < first.start]
-    words = [
-        row.start
-        for row in above
-        if may_be_header(row) and len(set(row.cells) - {""}) >= filled and not row.is_comment
-    ]
-    last_words = max(words, default=0)
-    blank = [row.stop for row, following in pairwise(above) if following.start > row.stop][-1:]
+    # A blank line, or one of settings with numbers, ends a preamble.
+    parts = (row for before, row in pairwise(above) if row.start > before.stop or any(before.kinds))
+    last_part = max((row.start for row in parts if has_all_names(row)), default=0)
     header = max(filter(may_be_header, above), key=fitness, default=None) if has_header is not False else None
     if header:
         below = (row for row in above if row.start > header.start and not is_units(row))

@@ -1,6 +1,7 @@
 """Turns a parser's raw cells into batches, by each column's role."""
 
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -26,6 +27,7 @@ from anabranch_connectors.records.columns import (
 from anabranch_connectors.records.decimals import learn_marks
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, Flaw, Piece, quoted
 
+SUMMARY_ROWS, SUMMARY = 5, re.compile(r"((grand )?totals?|sum|mean|average):?", re.I)
 Values = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Causes = dict[int, str]
@@ -72,6 +74,8 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
         if (failed := np.isnan(part)).any():
             filled = numbers.tidied(numbers.strings(cells[name]), columns.options.missing).is_valid()
             _blame(causes, failed & np.asarray(filled), name, cells[name], "times")
+    if ahead and cells:
+        causes |= _summary_rows(next(iter(cells.values())))
     empty = np.ones(len(piece.lines), bool)
     for variable in values.values():
         if not (empty := empty & np.isnan(variable)).any():
@@ -112,6 +116,17 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
             blemished=positions[first:last][doubtful[rows]].tolist(),
         )
         start = end
+
+
+def _summary_rows(first_column: pa.Array) -> Causes:
+    """Totals below a table. Where such a word also heads earlier records, it is a name like any other."""
+    start = len(first_column) - SUMMARY_ROWS
+    last = first_column[start:].to_pylist() if start > 0 and first_column.type == numbers.TEXT else []
+    return {
+        row: "it sums up the records above it."
+        for row, cell in enumerate(last, start)
+        if SUMMARY.fullmatch(cell or "") and pc.equal(first_column, cell).true_count == 1
+    }
 
 
 def _placed(

@@ -30,7 +30,7 @@ PARTS = {
     "day": ("day|dy|dd", 31),
     "day of year": ("doy|day.?of.?year|jday|julian.?day", 366),
     "hour": ("hour|hr|hh", 24),
-    "hhmm": ("hhmm|hr.?mn|hour.?minute", 2400),
+    "hhmm": ("hhmm|hr.?mn|hour.?minute|time|utc|gmt|[ecmp]st", 2400),
     "minute": ("minute|min|mn|mi|mm", 59),
     "second": ("second|sec|ss", 60),
 }
@@ -255,8 +255,15 @@ def _find_parts(new: list[str], cells: dict[str, pa.Array], columns: Columns, da
         for name in named if NEEDS.get(part) in (None, *parts) else ():
             if name not in parts.values():
                 first = numbers.strings(cells[name].drop_null()[:SETTLED_AFTER])
-                if np.mean(dates.each_distinct(first, dates.number_or_month) <= most) > 0.9:
+                values = dates.each_distinct(first, dates.number_or_month)
+                # A plain "time" may be in hours or in seconds, unless its values show hours and minutes.
+                is_sure = name.lower() != "time" or (np.all(values % 100 < 60) and np.any(values >= 100))
+                if is_sure and np.mean(values <= most) > 0.9:
                     parts.setdefault(part, name)
+    if "year" not in parts and {"month", "day", "hour"} <= {name.lower() for name in new}:
+        for name in (name for name in new if name.lower() in PARTS):
+            columns.known[name].role, columns.known[name].reason = "left_out", "a part of a time with no year"
+        return
     has_date = "year" in parts and ("month" in parts or "day of year" in parts)
     leads = has_date and dated is None and columns.options.time is None
     lacks_hour = dated is not None and not np.any(dated.seconds % SECONDS_A_DAY > 0)
