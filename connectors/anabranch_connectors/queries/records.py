@@ -187,24 +187,35 @@ def _is_among(group: OpenedGroup, column: str, values: list[str]) -> Mask | bool
                 numbers.append(float(value))
         return np.isin(group.values[group.variables.index(column)], numbers)
     packed = bytes(group.packed_text)
-    if not any(value.encode() in packed for value in values) or column not in group.text.column_names:
+    if not any(value.encode() in packed for value in values):
         return False
-    return _mask(pc.is_in(group.text[column], pa.array(values)))
+    if (index := group.text.schema.get_field_index(column)) < 0:
+        return False
+    return _mask(pc.call_function("is_in", [group.text.column(index)], _among(tuple(values))))
+
+
+@lru_cache(maxsize=64)
+def _among(values: tuple[str, ...]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(values))
 
 
 def _holds(group: OpenedGroup, text: str) -> Mask | bool:
-    if text.isascii() and text.lower().encode() not in bytes(group.packed_text).lower():
-        return False
     found: Mask | bool = False
+    lower = pc.ascii_lower if text.isascii() else pc.utf8_lower
     for column in group.text.columns:
-        distinct = pc.unique(column)
-        if fitting := [value for value in distinct.to_pylist() if value and text.lower() in value.lower()]:
-            found = found | _mask(pc.is_in(column, pa.array(fitting)))
+        cells = lower(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+        if (data := cells.buffers()[2]) and text.lower().encode() in data.to_pybytes():
+            found = found | _mask(pa.chunked_array([pc.match_substring(cells, text.lower())]))
     return found
 
 
 def _mask(flags: pa.ChunkedArray) -> Mask:
-    return np.from_dlpack(flags.cast(pa.uint8()).combine_chunks()).view(bool)
+    """False for nulls."""
+    whole = flags.chunk(0) if flags.num_chunks == 1 else flags.combine_chunks()
+    valid, bits = whole.buffers()
+    packed = np.frombuffer(bits, np.uint8)
+    packed = packed if valid is None else packed[: len(valid)] & np.frombuffer(valid, np.uint8)[: len(packed)]
+    return np.unpackbits(packed, bitorder="little")[whole.offset : whole.offset + len(whole)].view(bool)
 
 
 def _times(group: OpenedGroup) -> NDArray[np.float64]:
