@@ -1,19 +1,21 @@
 """Runs benchmark suites: `python -m benchmarks [SUITE...] [--write]`.
 
 A suite is a module in `benchmarks/suites` whose `rows()` yields `Row`s. Its docstring is its title, a blank
-line and its method. `--write` puts each table in docs/performance.md, in place of the suite's last one.
+line and its method. `--write` puts each table in docs/benchmarks.md, in place of the suite's last one.
 """
 
 import argparse
 import importlib
 import pkgutil
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import suites
 from benchmarks.harness import Row
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+VERSION = version("anabranch")
 HEADER = "| Case | Anabranch | Against | Its figure | Ratio | Goal |\n|---|--:|---|--:|--:|---|"
 
 
@@ -31,7 +33,8 @@ def line(row: Row) -> str:
 def run(name: str) -> str:
     suite = importlib.import_module(f"{suites.__name__}.{name}")
     title, method = suite.__doc__.strip().split("\n\n", 1)
-    lines = [f"## {title.rstrip('.')}\n\n{method}\n\n`python -m benchmarks {name}`\n\n{HEADER}"]
+    command = f"`python -m benchmarks {name}`, run with version {VERSION}"
+    lines = [f"## {title.rstrip('.')}\n\n{method}\n\n{command}\n\n{HEADER}"]
     print(lines[0], flush=True)
     for row in suite.rows():
         lines.append(line(row))
@@ -49,7 +52,7 @@ def main() -> None:
     known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(known)}; by default all but long_*")
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(known):
         parser.error(f"no suite is named {', '.join(sorted(unknown))}")

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 @dataclass(frozen=True)
 class Row:
-    """One line of a table in docs/performance.md.
+    """One line of a table in docs/benchmarks.md.
 
     `reference` is the figure of what it is set `against` (a peer, a kernel, a bare read), in the same unit
     and from the same run. `goal` is the target in words, if there is one.

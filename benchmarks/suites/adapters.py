@@ -5,7 +5,7 @@ DBSTREAM gets scaled records (logarithms in a range of 1 for KDD99, standard sco
 the settings that suit its labels best. Anabranch gets raw records and no settings. The blobs are four, in
 40 variables, with no two records alike. DBSTREAM is stopped after 3 s and is credited with its rate so far,
 which is before it slows down. In batches, each model gets `partial_fit` with 1,000 records and gives their
-labels.
+`labels_`. MiniBatchKMeans gets float32, in which it is fastest.
 """
 
 import time
@@ -43,7 +43,7 @@ def rows():
             yield Row(f"Record by record, {case}", ours, "records/s", "River's DBSTREAM", theirs, "10 times")
         for case, raw, scaled, _ in cases:
             ours = batch_rate(sklearn.NNGStream, raw)
-            theirs = batch_rate(lambda: MiniBatchKMeans(10, random_state=0), scaled)
+            theirs = batch_rate(lambda: MiniBatchKMeans(10, random_state=0), scaled.astype(np.float32))
             yield Row(f"In batches, {case}", ours, "records/s", "MiniBatchKMeans, k = 10", theirs)
 
 

@@ -23,10 +23,10 @@ import sys, numpy as np, pyarrow as pa, pyarrow.csv as csv, pyarrow.parquet as p
 from sklearn.cluster import MiniBatchKMeans
 table = csv.read_csv(sys.argv[1], csv.ReadOptions(autogenerate_column_names="kdd" in sys.argv[1]))
 values = np.column_stack([column.to_numpy() for column in table.columns if column.type != "string"])
-values = (values - values.min(0)) / np.maximum(np.ptp(values, 0), 1e-9)
+values = ((values - values.min(0)) / np.maximum(np.ptp(values, 0), 1e-9)).astype(np.float32)
 model = MiniBatchKMeans(10, random_state=0)
 groups = (values[start : start + 1000] for start in range(0, len(values), 1000))
-labels = np.concatenate([model.partial_fit(group).predict(group) for group in groups])
+labels = np.concatenate([model.partial_fit(group).labels_ for group in groups])
 pq.write_table(pa.table({"cluster": labels}), sys.argv[2])
 """
 PEER_NAME = "pyarrow and MiniBatchKMeans"
