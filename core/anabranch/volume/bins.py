@@ -26,7 +26,7 @@ class Histogram:
     indices: np.ndarray
     counts: np.ndarray
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
         """Each bin's share of the volume."""
         return self.counts / self.counts.sum()

@@ -20,8 +20,8 @@ MOST_OVERREACH = 0.03
 """A mode keeps all of its own bins, unless more than this share of the volume lies across the border."""
 BANDS = np.linspace(0, 1, 11)[1:-1] ** 2
 """Where the watershed cuts the bins, in order of falling count. The fuller ones matter most."""
-MOST_SITES = 400
-CHUNK = 1 << 14
+MOST_SITES = 128
+CHUNK = 2048
 
 
 def segments_of(tree: ClusterTree, points: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def segments_of(tree: ClusterTree, points: np.ndarray, rows: np.ndarray, shares:
 def _contests(tree: ClusterTree, rows: np.ndarray) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
     """Each point's mode by the watershed, and the sets of points that several modes may claim."""
     used, rows = np.unique(rows, return_inverse=True)
-    basin, reach, kin = _flooded(tree)[used], _reaches(tree, used), _kin(tree)
+    basin, reach, kin = _flooded(tree, used), _reaches(tree, used), _kin(tree)
     starts, ends, in_order = _spans(tree)
     contests = []
     for members in _alike(
@@ -67,17 +67,23 @@ def _contests(tree: ClusterTree, rows: np.ndarray) -> tuple[np.ndarray, list[tup
     return basin[rows], contests
 
 
-def _flooded(tree: ClusterTree) -> np.ndarray:
-    """Each bin's mode by a watershed: band by band of falling count, bins join the nearest that has one."""
-    indices, found = tree.histogram.indices, tree.cluster_of_bin.copy()
-    loose = np.flatnonzero(found >= tree.mode_count)
-    loose = loose[np.argsort(-tree.histogram.counts[loose], kind="stable")]
-    for band in filter(len, np.split(loose, (BANDS * len(loose)).astype(int))):
-        sites = np.flatnonzero(found < tree.mode_count)
-        if indices.shape[1] > 4:  # where a search among many is slow
-            sites = np.union1d(sites[:: len(sites) // MOST_SITES + 1], tree.peak_bins[: tree.mode_count])
-        found[band] = found[sites[_nearest(indices[band], indices[sites])]]
-    return found
+def _flooded(tree: ClusterTree, used: np.ndarray) -> np.ndarray:
+    """Some bins' modes by a watershed: band by band of falling count, bins join the nearest that has one."""
+    histogram, found = tree.histogram, tree.cluster_of_bin.copy()
+    sites = np.arange(len(found))
+    if len(histogram.names) > 4:  # where a search among many is slow, only a few bins can be joined
+        drawn = np.searchsorted(histogram.shares.cumsum(), (np.arange(MOST_SITES) + 0.5) / MOST_SITES)
+        sites = np.union1d(drawn, tree.peak_bins[: tree.mode_count])
+    limits = np.quantile(histogram.counts[sites[found[sites] >= tree.mode_count]].tolist() or 0, 1 - BANDS)
+    waiting = np.zeros(len(found), bool)
+    waiting[used] = waiting[sites] = True
+    loose = np.flatnonzero(waiting & (found >= tree.mode_count))
+    bands = np.searchsorted(-limits, -histogram.counts[loose])
+    for band in _alike(bands, bands >= 0):
+        known = sites[found[sites] < tree.mode_count]
+        places = (histogram.indices[rows].astype(np.float32) for rows in (loose[band], known))
+        found[loose[band]] = found[known[_nearest(*places)]]
+    return found[used]
 
 
 def _reaches(tree: ClusterTree, used: np.ndarray) -> np.ndarray:
@@ -128,10 +134,11 @@ def _alike(keys: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _nearest(points: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    if len(sites) > (2 * MOST_SITES if sites.shape[1] > 4 else 32) and len(points) * len(sites) > 2**16:
+    if len(sites) > (8 * MOST_SITES if sites.shape[1] > 4 else 32) and len(points) * len(sites) > 2**16:
         return KDTree(sites).query(points)[1]
-    sites, found = sites.astype(float), np.empty(len(points), np.intp)
-    lengths = (sites**2).sum(axis=1) / 2
+    found, lengths = np.empty(len(points), np.intp), (sites**2).sum(axis=1) / 2
     for start in range(0, len(points), CHUNK):
-        found[start : start + CHUNK] = (lengths - points[start : start + CHUNK] @ sites.T).argmin(axis=1)
+        closeness = points[start : start + CHUNK] @ sites.T
+        closeness -= lengths
+        found[start : start + CHUNK] = closeness.argmax(axis=1)
     return found

@@ -20,7 +20,7 @@ from anabranch.volume.tree import ClusterTree, MergeTree
 
 PILOTS = ((1024, 2**27), (256, 2**25), (128, 2**23), (128, 2**16))
 """For 1, 2, 3 and more fields: the bins and the most samples of the pass from which the bins are chosen."""
-POINTS, POINTS_OF_MANY_FIELDS = 2**17, 2**15
+POINTS, POINTS_OF_MANY_FIELDS = 2**17, 2**14
 WITNESSES = 4096
 """Of the points: those on which two sets of segments are compared."""
 STEADY = 0.02
