@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import Request
 from fastapi.dependencies.utils import get_dependant, get_flat_params
-from fastapi.params import Query
+from fastapi.params import Cookie, Header, Path
 
 from anabranch import InputError
 
@@ -22,4 +22,7 @@ async def refuse_unknown_parameters(request: Request) -> None:
 @cache
 def _known(endpoint: Callable[..., Any], path: str) -> frozenset[str]:
     parameters = get_flat_params(get_dependant(path=path, call=endpoint))
-    return frozenset(one.alias for one in parameters if isinstance(one.field_info, Query))
+    # The fields of a model of parameters are not marked as Query.
+    return frozenset(
+        one.alias for one in parameters if not isinstance(one.field_info, Path | Header | Cookie)
+    )
