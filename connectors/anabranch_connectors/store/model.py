@@ -30,11 +30,33 @@ class LatestChange:
 
 
 @dataclass(kw_only=True)
+class ShapeStatus:
+    """How the stream's records are read. All is empty for a plain wide table.
+
+    Attributes:
+        key_column: The text column that holds a fleet's keys, of which there have been `keys`.
+        rates: The variables that are stored as the rate of a counter.
+        reshaped: The stored records are made from the input's, and have other variables than its columns.
+        filtered: Records that `where` left out.
+        late: Values or records that came after their time. `dropped` came after a newer one of their own.
+    """
+
+    sentence: str = ""
+    key_column: str | None = None
+    keys: int = 0
+    rates: list[str] = field(default_factory=list)
+    reshaped: bool = False
+    filtered: int = 0
+    late: int = 0
+    dropped: int = 0
+
+
+@dataclass(kw_only=True)
 class Progress:
     """What a stream's owner last committed.
 
     Attributes:
-        records: Those in closed groups.
+        records: Those in closed groups, in their final shape. `rows` counts the input's.
         waiting: Those that wait for their group to close. `provisional_outliers` of them look like outliers.
         duplicates: Records that were sent again, and dropped.
         gaps: Values that were missing, NaN or infinite.
@@ -51,6 +73,7 @@ class Progress:
     """
 
     records: int = 0
+    rows: int = 0
     groups: int = 0
     waiting: int = 0
     provisional_outliers: int = 0
@@ -73,6 +96,7 @@ class Progress:
     time_column: str | None = None
     label_column: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    shape: ShapeStatus = field(default_factory=ShapeStatus)
     notices: list[str] = field(default_factory=list)
     scores: dict[str, float | None] | None = None
     latest_change: LatestChange | None = None

@@ -120,10 +120,11 @@ class Store:
         shutil.rmtree(storage.folder, ignore_errors=True)
 
     def _check_change(self, before: StreamInfo, config: StreamConfig) -> None:
-        for name in ("group_size", "method"):
+        for name in ("group_size", "method", "by", "long", "every", "where", "only"):
             old, new = getattr(before.config, name), getattr(config, name)
             if old != new and self.storage(before).has_been_sent():
-                held = f"a group size of {old:,}" if name == "group_size" else "other options of the method"
+                held = f"a group size of {old:,}" if name == "group_size" else f"another {name} setting"
+                held = "other options of the method" if name == "method" else held
                 raise Conflict(
                     f"The stream {before.name!r} has had records with {held}, which cannot change now. "
                     "Leave that out, use another stream, or delete this one first."

@@ -101,10 +101,14 @@ def _process(
                     group for finding in findings for group in (finding.first_group, *finding.groups[:1])
                 }
                 SCRATCH.enforce([storage], {s.name for g in groups for s in segments.segments(storage, g, g)})
-            on_progress(progress.records)
+            on_progress(progress.rows)
         pipeline.close_group()
         storage.commit(serial, pipeline.writes(storage, tidy=True))
     if not progress.groups:
+        if progress.shape.filtered and not progress.rejected:
+            raise InputError(
+                f"None of the {progress.rows:,} records matches --where {' '.join(config.where)}."
+            )
         causes = view.rejected(limit=1)
         raise InputError(f"No record could be used: {causes[0].cause if causes else 'there is none'}")
 
@@ -115,6 +119,7 @@ def _write_outputs(view: StreamView, reader: Reader, folder: Path) -> Outcome:
 
     progress, findings = view.progress(), view.findings(limit=10**6)
     left_out = {**reader.columns.left_out, **progress.left_out}
+    variables = progress.variables if progress.shape.reshaped else reader.columns.variables
     summary = {
         "records": progress.records,
         "rejected": progress.rejected,
@@ -125,7 +130,8 @@ def _write_outputs(view: StreamView, reader: Reader, folder: Path) -> Outcome:
         "alerts": progress.alerts,
         "gaps": progress.gaps,
         "baseline_records": progress.baseline_records,
-        "variables": [name for name in reader.columns.variables if name not in left_out],
+        "variables": [name for name in variables if name not in left_out],
+        "shape": msgspec.to_builtins(progress.shape),
         "left_out": left_out,
         "time_column": progress.time_column,
         "label_column": progress.label_column,

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from anabranch.intake.columns import realign
 from anabranch_connectors.batches import Roles
 from anabranch_connectors.packing import table_bytes, table_from
 from anabranch_connectors.records.numbers import FLOAT, floats, strings
@@ -129,17 +130,22 @@ def _joined_text(parts: list[Records]) -> pa.Table:
     return joined.combine_chunks()
 
 
-def in_order(group: Records, order: tuple[str, ...]) -> Records:
+def in_order(group: Records, order: tuple[str, ...], keep: bool = False) -> Records:
     """Drops the variables that have no value in the group, and puts the rest in the stream's own order.
 
     Which of those a batch lists, and in what order, depends on where its sender happened to cut it.
+    With `keep`, a variable that the stream has had stays, as gaps. One that has proved to be text goes.
     """
+    text = set(group.text.column_names)
     suspects = np.flatnonzero(np.isnan(group.values[:, 0])).tolist()
     absent = {row for row in suspects if np.isnan(group.values[row]).all()}
+    absent.update(row for row, name in enumerate(group.variables) if name in text)
     if absent or group.variables != order:
         index = {name: row for row, name in enumerate(group.variables) if row not in absent}
-        names = tuple(name for name in dict.fromkeys((*order, *index)) if name in index)
-        group.variables, group.values = names, group.values[[index[name] for name in names]]
+        names = tuple(
+            name for name in dict.fromkeys((*order, *index)) if name in index or (keep and name not in text)
+        )
+        group.variables, group.values = names, realign(group.values, group.variables, names)
     else:
         group.variables, group.values = order, np.ascontiguousarray(group.values)
     return group

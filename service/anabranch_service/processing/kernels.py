@@ -13,9 +13,11 @@ def load_kernels() -> None:
     with lasting_objects():
         from anabranch.incidents import detector
         from anabranch.stream import engine
+        from anabranch_service.processing import telemetry
 
         engine.warm_up(on_compile=_announce)
         detector.warm_up()
+        telemetry.warm_up()
 
 
 def _announce() -> None:

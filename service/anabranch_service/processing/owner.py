@@ -14,6 +14,7 @@ from anabranch_connectors.store.redis_store import Store
 from anabranch_connectors.store.segments import SegmentWriter
 from anabranch_connectors.store.storage import Stale
 from anabranch_connectors.store.versions import FORMAT
+from anabranch_service.processing.parts import PART
 from anabranch_service.processing.pipeline import Malformed, Pipeline
 from anabranch_service.processing.upgrading import upgrade
 
@@ -35,7 +36,7 @@ class Owner:
         serial, progress, checkpoint = self.storage.documents("serial", "progress", "checkpoint")
         self.serial = int(serial or 0)
         self._committed = progress_of(progress)
-        self.pipeline = Pipeline(info.config, checkpoint)
+        self.pipeline = Pipeline(info.config, checkpoint, self.storage)
         self._progress = self.pipeline.progress
         self._segments = SegmentWriter(self.storage.folder, store.budget.segment_size, durable=True)
         self.checkpointed = self._progress.position
@@ -69,7 +70,7 @@ class Owner:
         if self.pipeline.state.format < FORMAT and not self.replaying:
             upgrade(self.pipeline, self.storage)
             self._upgraded = True
-        groups, waiting = self._progress.groups, self.pipeline.waiting.count
+        groups, waiting = self._progress.groups, self.pipeline.pending
         if isinstance(message, str):
             self._set_aside(position, 1, message, None)
         else:
@@ -84,10 +85,10 @@ class Owner:
             self._end_replay_if_due()
             return
         self.dirty_since = self.dirty_since or now
-        if not self.pipeline.waiting.count:
+        if not self.pipeline.pending:
             self._unlabelled_since = None
         elif groups != self._progress.groups or (
-            waiting != self.pipeline.waiting.count and self._unlabelled_since is None
+            waiting != self.pipeline.pending and self._unlabelled_since is None
         ):
             # After a pause, no more are likely to come soon.
             self._unlabelled_since = (
@@ -102,7 +103,7 @@ class Owner:
         self._unlabelled_since = None
         self.pipeline.label_waiting()
         data = {
-            "waiting": self.pipeline.waiting.count,
+            "waiting": self.pipeline.pending,
             "provisional_outliers": self._progress.provisional_outliers,
         }
         self.pipeline.journal.event("waiting", data)
@@ -129,7 +130,11 @@ class Owner:
         self.dirty_since = None
         if checkpoint:
             self.checkpointed, self._upgraded = self._progress.position, False
-            self.checkpoint_size = len(writes.documents["checkpoint"] or b"")
+            self.checkpoint_size = sum(
+                len(part or b"")
+                for name, part in writes.documents.items()
+                if name == "checkpoint" or name.startswith(PART)
+            )
             self.first_unsaved, self.unsaved_since, self.unsaved_bytes = None, None, 0
 
     def due_marker(self, now: float) -> Content | None:
@@ -145,7 +150,7 @@ class Owner:
         return None if isinstance(marker, Silence) and self.storage.snapshot().backlog.size else marker
 
     def _cut(self) -> Cut | None:
-        waiting, config = self.pipeline.waiting, self.info.config
+        waiting, config = self.pipeline.uncut, self.info.config
         if waiting.count >= config.timed_group and time.time() - (waiting.since or 0) >= config.group_time:
             return Cut(self._progress.groups)
         return None
@@ -169,7 +174,7 @@ class Owner:
             case Chunk() as chunk:
                 self._add(position, chunk, message.sent)
             case Cut(group) if group == self._progress.groups:
-                pipeline.close_group()
+                pipeline.cut(self.info.config.timed_group)
             case End(source) if source in ("", pipeline.state.last_source):
                 pipeline.close_group()
                 if source:  # a replay that is over has not fallen silent
@@ -208,8 +213,10 @@ class Owner:
         progress, committed = self._progress, self._committed
         if progress.position < committed.position:
             return
-        replayed = progress.records, progress.rejected, self.pipeline.waiting.count
-        if replayed != (committed.records, committed.rejected, committed.waiting):
+        replayed = progress.records, progress.rejected, self.pipeline.pending
+        # Format 1 did not store its rows, and reshaped no record.
+        lacks_rows = committed.rows not in (0, self.pipeline.state.rows)
+        if lacks_rows or replayed != (committed.records, committed.rejected, committed.waiting):
             raise LostMessages(
                 f"the bus lacks messages between {self.checkpointed:,} and {committed.position:,}"
             )

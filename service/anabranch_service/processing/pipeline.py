@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anabranch import IncidentDetector, InputError, SubspaceStream
-from anabranch.incidents.results import Incident
+from anabranch.incidents.detector import SILENCE
+from anabranch.incidents.results import Detection, Incident
 from anabranch.stream.results import OUTLIER, GroupResult, ProfileRow
 from anabranch.stream.scores import LabelScores
 from anabranch.stream.settings import MIN_GROUP_SIZE
 from anabranch_connectors.batches import Batch, Rejected, offset_at
 from anabranch_connectors.config.stream import StreamConfig
-from anabranch_connectors.store import model, windows
+from anabranch_connectors.store import fleet, model, windows
 from anabranch_connectors.store.model import GroupDetail, RejectedRecord
 from anabranch_connectors.store.storage import StreamStorage, Writes
 from anabranch_connectors.store.versions import FORMAT
@@ -26,7 +27,10 @@ from anabranch_service.processing import state as states
 from anabranch_service.processing.grouping import Records, Waiting, in_order, records_of
 from anabranch_service.processing.incident_log import IncidentLog
 from anabranch_service.processing.journal import Journal, encode
+from anabranch_service.processing.parts import Pages, load_parts, save_parts
 from anabranch_service.processing.seen import SeenPositions
+from anabranch_service.processing.shaping.shaper import Output, Refused
+from anabranch_service.processing.telemetry import Telemetry
 
 MAX_LABELS = 1_000
 """Further values of the label column are scored as one."""
@@ -40,7 +44,10 @@ class Malformed(ValueError):
 
 
 class Pipeline:
-    def __init__(self, config: StreamConfig, checkpoint: bytes | None = None) -> None:
+    def __init__(
+        self, config: StreamConfig, checkpoint: bytes | None = None, storage: StreamStorage | None = None
+    ) -> None:
+        """A checkpoint's parts are read from `storage`."""
         if checkpoint:
             self.state = states.unpack(checkpoint)
             self.engine = SubspaceStream.from_bytes(self.state.engine)
@@ -48,14 +55,29 @@ class Pipeline:
             self.state = states.State(config.group_size, FORMAT)
             self.engine = SubspaceStream(**asdict(config.method))
         state, self._accept_after = self.state, config.method.accept_after
-        self.detector = IncidentDetector.from_bytes(state.detector) if state.detector else self.new_detector()
+        if state.parts and storage:
+            self.detector, self.telemetry, self._pages = load_parts(state, storage)
+        else:
+            self.detector, self._pages = self.new_detector(), Pages({})
+            self.telemetry = Telemetry.plain(state.rows > 0) if checkpoint else Telemetry.new(config)
+        self._shaper, self._fleet_changed = self.telemetry.shaper, False
         self.progress = state.progress
         self.waiting, self._baseline = Waiting(state.waiting), Waiting(state.baseline)
-        state.engine, state.detector, state.waiting, state.baseline = b"", b"", None, None
+        state.engine, state.telemetry, state.waiting, state.baseline = b"", b"", None, None
         self._sources = SeenPositions(state.files, state.requests)
         self.journal = Journal(state, self.engine)
         self.incidents = IncidentLog(state, self.journal)
         self.on_group: Callable[[GroupDetail], None] | None = None
+
+    @property
+    def pending(self) -> int:
+        """How many records wait: for their group, for their peers, or for the shape to be settled."""
+        return self.waiting.count + (self._shaper.held if self.telemetry.begun else 0)
+
+    @property
+    def uncut(self) -> Waiting:
+        """The records that `cut` would move on."""
+        return self._shaper.sample if self.telemetry.begun and not self._shaper.settled else self.waiting
 
     def new_detector(self) -> IncidentDetector:
         groups = self._accept_after
@@ -75,8 +97,11 @@ class Pipeline:
             records = self._records(batch, places, sent, kept)
         if not new.any():
             return
-        if baseline and not progress.groups and not self.waiting.count:
-            self._learn(records)
+        if len(records):
+            self.telemetry.take_stated(batch.roles)
+        if baseline and not self.telemetry.begun:
+            progress.baseline_records += len(records)
+            self._learn(self._shaper.add(records))
             return
         rows = np.cumsum(new) + (state.rows - 1)
         state.rows = int(rows[-1]) + 1
@@ -91,18 +116,29 @@ class Pipeline:
         if baseline:
             self._reject_all(records, source, "a baseline must come before the stream's first record")
             return
-        self._note_arrival(batch, source, sent, live)
+        self._note_arrival(batch, source, sent, live, int(rows[new.argmax()]))
         if len(records):
             self._finish_baseline()
-        self._read(records)
+            self._read(self._shaper.add(records))
+
+    def cut(self, least: int) -> None:
+        """For a live stream whose group is due. Its first records may be too few once they are shaped."""
+        if self.uncut is not self.waiting:
+            self._read(self._shaper.hurry())
+            if self.waiting.count < least:
+                return
+        self._close_waiting()
 
     def close_group(self) -> None:
-        """Makes a group of the records that wait, however few."""
-        if self.waiting.count:
-            self._process(self.waiting.take(self.waiting.count))
+        """Makes a group of all the records that wait, however few."""
+        if self.telemetry.begun:
+            self._read(self._shaper.end())
+        self._close_waiting()
 
     def accept(self, incident: Incident, variables: list[str]) -> None:
-        self.incidents.note(self.detector.accept(incident, variables), None)
+        if self.telemetry.watching:
+            self.telemetry.watching.accept(incident, variables, self._shaper.keys.names)
+        self._note(self.detector.accept(incident, variables), None)
 
     def reject(self, item: Rejected, source: str, row: int, sent: float | None) -> None:
         text, cause = item.text[:_REJECTED_TEXT], item.cause[:_REJECTED_TEXT]
@@ -119,7 +155,9 @@ class Pipeline:
 
     def label_waiting(self) -> None:
         """Labels the records that wait against the model as it is. The model learns nothing from this."""
-        everything = self.waiting.everything()
+        if not self.uncut.count:
+            return
+        everything = self.uncut.everything()
         records = everything.part(max(0, len(everything) - _PROVISIONAL_RECORDS), len(everything))
         labels, scores = np.full(len(records), OUTLIER), np.zeros(len(records), np.float32)
         self.progress.provisional_outliers = 0
@@ -142,39 +180,60 @@ class Pipeline:
             windows.archive(storage, progress.window or 0, writes)
         engine_left_out = {str(name): reason for name, reason in self.engine.left_out.items()}
         progress.left_out = {**state.left_out, **engine_left_out}
-        progress.notices = list(self.engine.notices)
-        progress.waiting, progress.learning = self.waiting.count, bool(self.detector.learning)
+        progress.rows, progress.shape = state.rows, self.telemetry.status()
+        progress.notices = [*self.telemetry.notices(progress.shape), *self.engine.notices]
+        progress.waiting, progress.learning = self.pending, bool(self.detector.learning)
         progress.scores = state.scores.summary() if state.scores else None
         writes.documents["progress"] = encode(progress)
+        if self._fleet_changed and (summary := self.telemetry.fleet()):
+            writes.documents[fleet.DOCUMENT], self._fleet_changed = encode(summary), False
         if checkpoint:
+            telemetry, parts = save_parts(state, self.detector, self.telemetry, self._pages)
+            writes.documents |= parts
             full = msgspec.structs.replace(
                 state,
                 engine=self.engine.to_bytes(),
-                detector=self.detector.to_bytes(),
+                telemetry=telemetry,
                 waiting=self.waiting.pack(),
                 baseline=self._baseline.pack(),
             )
             writes.documents["checkpoint"] = states.pack(full)
         return writes
 
-    def _read(self, records: Records) -> None:
+    def _read(self, output: Output) -> None:
         """The detector stops at each group's end, so the group's findings reach it at the same record."""
-        start, sent = 0, records.sent[1] if records.sent else None
-        while start < len(records):
-            part = records.part(start, start + self.state.group_size - self.waiting.count)
-            start += len(part)
-            if part.variables:
-                detection = self.detector.update(
-                    part.values.T, part.times, variables=part.variables, rows=part.rows
-                )
-                part.surprise = detection.surprise
-                self.incidents.note(detection, sent)
-            else:
-                part.surprise = np.zeros(len(part), np.float32)
-            self.progress.surprise = float(part.surprise[-1])
-            self.waiting.add(part)
-            if self.waiting.count == self.state.group_size:
-                self.close_group()
+        size, telemetry = self.state.group_size, self.telemetry
+        for shaped in output:
+            if isinstance(shaped, Refused):
+                self._reject_all(shaped.records, self.state.last_source, shaped.cause)
+                continue
+            filled, start = self._shaper.filled(shaped), 0
+            filled = replace(filled, surprise=(surprise := np.empty(len(filled), np.float32)))
+            ends = range(size - self.waiting.count, len(filled), size)
+            for scores, detection in telemetry.watch().read(
+                self.detector, shaped, self._shaper.keys.names, ends
+            ):
+                part, start = filled.part(start, stop := start + len(scores)), stop
+                surprise[stop - len(scores) : stop], self.progress.surprise = scores, float(scores[-1])
+                self._note(detection, filled.sent[1] if filled.sent else None)
+                self.waiting.add(part)
+                if self.waiting.count == size:
+                    self._close_waiting()
+            if telemetry.history:
+                telemetry.history.add(shaped, surprise)
+                self._fleet_changed = True
+
+    def _note(self, detection: Detection, sent: float | None) -> None:
+        if self.telemetry.watching:
+            self.telemetry.watching.word(detection)
+        if self.telemetry.history and detection.incidents:
+            self.telemetry.history.note(detection, self._shaper.keys)
+            self._fleet_changed = True
+        self.incidents.note(detection, sent)
+
+    def _close_waiting(self) -> None:
+        if self.waiting.count:
+            self._process(self.waiting.take(self.waiting.count))
 
     def _records(
         self, batch: Batch, places: np.ndarray, sent: float | None, kept: np.ndarray | None = None
@@ -188,7 +247,7 @@ class Pipeline:
         except (ValueError, KeyError, TypeError, pa.ArrowException) as error:
             raise Malformed(str(error)) from error
 
-    def _note_arrival(self, batch: Batch, source: str, sent: float | None, live: bool) -> None:
+    def _note_arrival(self, batch: Batch, source: str, sent: float | None, live: bool, row: int) -> None:
         state, progress = self.state, self.progress
         state.last_source, progress.live = source, live
         if batch.table.num_rows:
@@ -202,19 +261,30 @@ class Pipeline:
             state.pause = max(pause, 0.99 * state.pause)
         elif batch.table.num_rows:
             progress.silent = False
-            self.incidents.note(self.detector.fall_silent(pause, sent), None)
+            self.incidents.note(self.detector.fall_silent(pause, sent, over=True), None)
+            # The records may wait for their shape or their peers before the detector reads them.
+            self.detector.ledger.close(SILENCE, row)
+            self.incidents.note(self.detector.ledger.collect(), sent)
         state.first_record_at = state.first_record_at or sent
         progress.last_record_at = sent
 
-    def _learn(self, records: Records) -> None:
-        if records.variables:
-            self.detector.learn_baseline(records.values.T, records.times, variables=records.variables)
-        self._baseline.add(records)
-        self.progress.baseline_records += len(records)
-        while self._baseline.count >= self.state.group_size:
-            self._learn_group(self.state.group_size)
+    def _learn(self, output: Output) -> None:
+        for shaped in output:
+            if isinstance(shaped, Refused):
+                self.progress.baseline_records -= len(shaped.records)
+                self._reject_all(shaped.records, "baseline", shaped.cause)
+                continue
+            self.telemetry.watch().learn(self.detector, shaped, self._shaper.keys.names)
+            self._baseline.add(self._shaper.filled(shaped))
+            while self._baseline.count >= self.state.group_size:
+                self._learn_group(self.state.group_size)
 
     def _finish_baseline(self) -> None:
+        if self.telemetry.begun:
+            return
+        self.telemetry.begun = True
+        self._learn(self._shaper.end())
+        self._shaper.rewind()
         if self._baseline.count >= MIN_GROUP_SIZE:
             self._learn_group(self._baseline.count)
         self._baseline = Waiting()
@@ -234,7 +304,7 @@ class Pipeline:
         if progress.waiting:
             self.journal.writes.documents["waiting"] = None
             progress.provisional_outliers = 0
-        group = in_order(group, state.order)
+        group = in_order(group, state.order, keep=not self._shaper.shape.is_one_machine)
         span = group.span()
         if not group.variables:
             self._reject_all(group, state.last_source, "no record of its group holds a number")
@@ -245,13 +315,11 @@ class Pipeline:
             self._reject_all(group, state.last_source, str(error))
             return
         state.order = group.variables
-        # The usual range that is stored, and drawn, is the detector's.
         result.profile = result.profile.copy()
-        result.profile[ProfileRow.USUAL_LOW :] = self.detector.usual_range(group.variables)
-        self.incidents.note(
-            self.detector.note_group(result, self.engine, group.rows, group.times),
-            group.sent[1] if group.sent else None,
-        )
+        result.profile[ProfileRow.USUAL_LOW :] = self._usual_range(group)
+        detection = self.detector.note_group(result, self.engine, group.rows, group.times)
+        self.telemetry.watch().name_open(self.detector.ledger, int(group.rows[-1]))
+        self._note(detection, group.sent[1] if group.sent else None)
         self._count(group, result, span)
         detail = _detail(
             result.group, result.window, group, result.profile, [result.full, *result.subspaces], span
@@ -260,6 +328,13 @@ class Pipeline:
         self.incidents.settle(detail)
         if self.on_group:
             self.on_group(detail)
+
+    def _usual_range(self, group: Records) -> np.ndarray:
+        """The one that is stored, and drawn, is the detector's. Records of several keys have none."""
+        column = self._shaper.shape.key_column
+        keys = pc.unique(group.text[column]).to_pylist() if column else [None]
+        ranges = np.array(self.detector.usual_range(group.variables, keys[0]))
+        return ranges if len(keys) == 1 else ranges * np.nan
 
     def _count(self, group: Records, result: GroupResult, span: tuple[float, float] | None) -> None:
         progress = self.progress

@@ -36,11 +36,12 @@ class Followed(msgspec.Struct, array_like=True, gc=False):
 
 
 class State(msgspec.Struct):
-    """`engine`, `detector`, `waiting` and `baseline` are filled in only while the state is packed.
+    """`engine`, `telemetry`, `waiting` and `baseline` are filled in only while the state is packed.
 
     Attributes:
         format: A checkpoint of format 1 does not state it.
         rows: How many records have come, the rejected included: the next one's row.
+        parts: The documents that hold the rest of the checkpoint: the detector, and a fleet's large arrays.
         unfinished: The parts of each river tier's next point.
         starts: When each of the latest groups began, since a finding may reach back a few.
         first_rows: The first row of each of the latest groups, since an incident's onset may lie in one.
@@ -55,7 +56,8 @@ class State(msgspec.Struct):
     progress: Progress = field(default_factory=Progress)
     rows: int = 0
     engine: bytes = b""
-    detector: bytes = b""
+    telemetry: bytes = b""
+    parts: list[str] = []
     waiting: PackedRecords | None = None
     baseline: PackedRecords | None = None
     files: dict[str, Ranges] = {}

@@ -1,0 +1,1 @@
+"""Evidence that logs have: the rate of events, and the mix of their text."""
