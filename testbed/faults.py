@@ -101,7 +101,7 @@ class FaultRun:
             webhook, self._calls = self.stack.enter_context(receiver())
             self.env = {
                 "ANABRANCH_WEBHOOK": webhook,
-                "ANABRANCH_WEBHOOK_SECRET": "a secret",
+                "ANABRANCH_WEBHOOK_SECRET": "whsec_YS1zaWduaW5nLXNlY3JldA==",
                 **AT_FULL_PRIORITY,
             }
             self.start()

@@ -1,4 +1,4 @@
-"""How the stream's kernels are compiled and cached."""
+"""How kernels are compiled and cached."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,6 +9,18 @@ from typing import Any
 import numba
 
 _njit: Any = numba.njit  # its annotation lacks the options below
+
+
+def _can_cache() -> bool:
+    """A read-only install with no home has no place for a cache, and numba would refuse every kernel."""
+    try:
+        _njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
+CAN_CACHE = _can_cache()
 
 
 @cache
@@ -23,7 +35,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """A kernel that Python calls. numba would keep it cached after a change to what it calls in another
     file, so its cache entry is named for all the files of its package that import this one."""
     function.__qualname__ += "_" + _version(function.__module__.split(".")[1])
-    return _njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return _njit(cache=CAN_CACHE, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def step(function: Callable[..., Any]) -> Any:

@@ -2,12 +2,16 @@
 
 import errno
 import os
+import re
 import shutil
 import stat
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 
+import anabranch
 from anabranch import InputError
 from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.bus.redis_streams import RedisBus
@@ -193,3 +197,22 @@ def test_files_in_an_open_folder_are_closed_to_others_and_a_read_only_folder_is_
                 preflight.prepare_folder(disk.folder)
     finally:
         os.umask(before)
+
+
+def test_a_read_only_install_with_no_home_imports_every_kernel(tmp_path):
+    with small_disk(tmp_path / "install") as disk:
+        shutil.copytree(anabranch.__path__[0], disk.folder / "anabranch", ignore=lambda *_: ["__pycache__"])
+        kernels = [
+            path for path in disk.folder.rglob("*.py") if re.search("njit|compiling", path.read_text())
+        ]
+        names = [".".join(path.relative_to(disk.folder).with_suffix("").parts) for path in kernels]
+        disk.make_read_only()
+        code = f"import {', '.join(names)}; print(anabranch.compiling.CAN_CACHE)"
+        done = subprocess.run(
+            [sys.executable, "-c", code],
+            cwd=disk.folder,
+            env={"HOME": str(disk.folder)},
+            capture_output=True,
+            text=True,
+        )
+    assert done.stdout == "False\n", done.stderr

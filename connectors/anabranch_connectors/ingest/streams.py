@@ -23,6 +23,7 @@ WATCHED_TIMES = 20
 NEWEST_FIRST = (
     "Records come newest first, so every rise shows as a fall. Send them oldest first, or as one file."
 )
+_AGED_AFTER = 10_000  # records of one input, after which its columns count as earlier ones
 HOPELESS_AFTER = 10_000
 """Input that starts with this many bad records and no good one is refused without reading on."""
 
@@ -55,7 +56,7 @@ class Ingest:
         self.columns.lenient = lenient
 
     def stored(self) -> bytes:
-        return msgspec.json.encode(replace(self.columns, options=self.options, lenient=True))
+        return msgspec.json.encode(replace(self.columns, options=self.options, lenient=True, earlier=0))
 
     def body(self, data: bytes, content_type: str | None = None) -> list[Batch]:
         """Reads a request's body, and numbers its records from 0. After an `InputError`, store nothing."""
@@ -120,7 +121,10 @@ class Ingest:
                 however the records are batched.
         """
         held: list[Batch] | None = [] if whole else None
+        aged, self.columns.earlier = start, len(self.columns.known)
         for piece in pieces:
+            if start - aged >= _AGED_AFTER:
+                aged, self.columns.earlier = start, len(self.columns.known)
             for batch in to_batches(piece, self.columns, start, name, ahead):
                 start = batch.stop
                 if len(batch.table):

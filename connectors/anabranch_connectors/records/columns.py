@@ -74,6 +74,7 @@ class Columns:
     `header`, `separator`, `zone` and `short_rows` (how many fields its shorter records have) are those of the
     last table of text, for a later part that has no header. `first_times` shows which way a feed runs.
     `lenient` lets the options name columns that have not come, as a stream's first records may lack some.
+    The first `earlier` of `known` came with earlier input, and may be forgotten.
     """
 
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -85,6 +86,7 @@ class Columns:
     short_rows: list[int] = field(default_factory=list)
     zone: str | None = None
     first_times: list[float] = field(default_factory=list)
+    earlier: int = 0
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name, column in self.known.items() if column.role in roles]
@@ -147,6 +149,8 @@ class Columns:
         new = [name for name in names if name not in self.known]
         if not new:
             return
+        if len(self.known) + len(new) > MAX_VARIABLES:
+            self._forget_absent(set(names))
         if len(self.known) + len(new) > MAX_COLUMNS:
             raise InputError(f"it brings the stream to over {MAX_COLUMNS:,} columns, which is the limit.")
         self.known.update((name, Column()) for name in new)
@@ -157,6 +161,19 @@ class Columns:
                 self._state(self.known[name], stated)
             elif option in FIXED_ROLES:
                 self.known[name] = Column(*FIXED_ROLES[option])
+
+    def _forget_absent(self, present: set[str]) -> None:
+        """Keys that came and went must leave room for new ones. One that comes back is learnt again."""
+        learnt = set(self.named("empty", "variable", "text")) - present
+        absent = [
+            name
+            for name in list(self.known)[: self.earlier]
+            if name in learnt and not self.known[name].stated
+        ]
+        # The oldest go, down to half the limit, so that this is seldom needed.
+        for name in absent[: max(0, len(present | learnt) - MAX_VARIABLES // 2)]:
+            del self.known[name]
+            self.earlier -= 1
 
     def _stated_by(self, option: str, wanted: str) -> StatedRole | None:
         if option == "long":

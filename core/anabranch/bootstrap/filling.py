@@ -3,8 +3,10 @@
 import numpy as np
 from numba import njit
 
+from anabranch.compiling import CAN_CACHE
 
-@njit(cache=True, nogil=True)
+
+@njit(cache=CAN_CACHE, nogil=True)
 def _relax(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, periodic: bool, sweeps: int) -> None:
     """Over-relaxes Laplace's equation at the listed nodes of `values` (float64, 2D), in place."""
     ny, nx = values.shape

@@ -12,6 +12,7 @@ import numpy as np
 from numba import int64, njit, uint32, uint64
 
 from anabranch import simd
+from anabranch.compiling import CAN_CACHE
 from anabranch.simd import WIDTH
 
 TAPS_A_PASS = 6
@@ -19,7 +20,12 @@ _TILE = 192
 _BAND = 8  # rows that go from the resampled canvas to the result together, in the fastest cache
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "cache": CAN_CACHE,
+    "nogil": True,
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+}
 _kernel = njit(**_OPTIONS)
 # Helpers allocate nothing and are never called from Python, which spares reference counts and compile time.
 _INNER: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -4,10 +4,12 @@ import numpy as np
 from numba import njit
 from threadpoolctl import ThreadpoolController
 
+from anabranch.compiling import CAN_CACHE
+
 _POOLS = ThreadpoolController()  # Finding them takes longer than placing a hundred fields.
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=CAN_CACHE, nogil=True, fastmath=True, error_model="numpy")
 def _relaxed(wanted: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The points (2, n) after 100 of Guttman's transforms towards the distances (n, n). All are float32."""
     moved = np.empty((2, len(x)), np.float32)

@@ -9,6 +9,7 @@ from numba import njit
 from anabranch.bootstrap.decomposition import Parts
 from anabranch.bootstrap.resampling import Drawer
 from anabranch.bootstrap.settings import NODES_IN_WORK
+from anabranch.compiling import CAN_CACHE
 from anabranch.threads import in_threads, thread_count
 
 
@@ -49,7 +50,7 @@ class Moments:
     high: np.ndarray | None = None
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@njit(cache=CAN_CACHE, nogil=True, fastmath={"reassoc", "contract"})
 def _add_squares(
     deviations: np.ndarray,
     curl: np.ndarray,

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from anabranch.compiling import CAN_CACHE
+
 
 @njit(inline="always")
 def _ordered(a: float, b: float) -> tuple[float, float]:
@@ -19,7 +21,7 @@ def _median(a: float, b: float, c: float, d: float, e: float, f: float, g: float
     return np.float32(0.5) * (max(max(a, b), max(c, d)) + min(min(e, f), min(g, h)))  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=CAN_CACHE, nogil=True)
 def _compare(wide: np.ndarray, residuals: np.ndarray, scatters: np.ndarray) -> None:
     """Fills the two (2, ny, nx) arrays from `wide`, which has one more node on each side. All are float32."""
     for part in range(2):

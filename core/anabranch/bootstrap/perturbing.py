@@ -10,6 +10,7 @@ from scipy import special
 from anabranch.bootstrap.decomposition import Parts
 from anabranch.bootstrap.noise import Noise
 from anabranch.bootstrap.settings import BootstrapSettings
+from anabranch.compiling import CAN_CACHE
 
 
 @cache
@@ -25,7 +26,7 @@ def _normal(bits: np.random.PCG64, shape: tuple[int, ...]) -> np.ndarray:
     )
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@njit(cache=CAN_CACHE, nogil=True, fastmath={"contract"})
 def _filtered(wide: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """(2, rows, columns) filtered along both axes, where the taps fit. All are float32."""
     lost = len(taps) - 1

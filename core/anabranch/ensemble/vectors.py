@@ -12,13 +12,14 @@ from numba import njit, types
 from numba.core import cgutils
 
 from anabranch import simd
+from anabranch.compiling import CAN_CACHE
 from anabranch.simd import WIDTH, intrinsic
 
 SQUARE = 16  # float32 items in a cache line, and in the widest register
 
 # These kernels allocate nothing, and counting references to their arrays would take most of their time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-compiled = njit(cache=True, nogil=True, **_OPTIONS)
+compiled = njit(cache=CAN_CACHE, nogil=True, **_OPTIONS)
 # A helper that melts into its caller, so that the caller's constants remove its branches.
 _HELPER: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inlined = njit(**_OPTIONS, **_HELPER)

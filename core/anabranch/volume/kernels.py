@@ -16,6 +16,7 @@ import numpy as np
 from numba import njit
 
 from anabranch import simd
+from anabranch.compiling import CAN_CACHE
 from anabranch.volume.scratch import KEY_WORDS, MOST_EDGES, TOP_LEVEL, ScratchFolder
 
 MISSING = -1.0
@@ -24,7 +25,7 @@ Table = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 # Without the runtime (`_nrt`), a view of an array costs no reference count.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-kernel = njit(cache=True, **_OPTIONS)
+kernel = njit(cache=CAN_CACHE, **_OPTIONS)
 inlined = njit(forceinline=True, **_OPTIONS)
 
 
