@@ -2,13 +2,19 @@
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-lowest lint benchmark
 
 demo: .venv/synced
 	$(BIN)/anabranch demo $(ARGS)
 
 test: .venv/synced-dev
 	$(BIN)/pytest $(ARGS)
+
+# The lowest version of each direct dependency, in an environment of its own.
+test-lowest: | $(UV)
+	$(UV) venv --quiet --clear .venv-lowest
+	$(UV) pip install --quiet --python .venv-lowest --resolution lowest-direct --editable . 'pytest>=8' 'pytest-timeout>=2.3' 'hypothesis>=6.120'
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/pytest tests/test_smoke.py
 
 lint: .venv/synced-dev
 	$(BIN)/ruff check .
