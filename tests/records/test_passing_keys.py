@@ -8,8 +8,8 @@ from testbed.offline import Offline
 
 
 def test_keys_that_came_and_went_leave_room_for_new_ones(tmp_path):
-    stream, stored, width = Offline(tmp_path, group_size=30), None, 300
-    requests = MAX_VARIABLES // width + 3
+    stream, stored, width = Offline(tmp_path, group_size=30), None, 700
+    requests = MAX_VARIABLES // width + 2
     for request in range(requests):
         names = ["load", *(f"pod-{request}-{index}" for index in range(width))]
         body = [{name: (row * 7 + index) % 11 for index, name in enumerate(names)} for row in range(30)]

@@ -101,6 +101,7 @@ class IncidentDetector:
             )
         pardons = _NOTHING_EXCUSED if excused is None else np.require(excused.T, bool, ["C", "W"])
         self._note_rates(values, names, set(rates))
+        self._make_room(values, names)
         sources, slots = self._roster.sources(values, names), self._roster.slots_of(*codes)
         self.ledger.close(SILENCE, int(numbers[0]))
         given, start = (self._roster.state, values, sources, slots, seconds, numbers, pardons), 0
@@ -136,6 +137,7 @@ class IncidentDetector:
         if count := values.shape[1]:
             seconds, codes = as_seconds(times, count), as_codes(keys, count)
             self._note_rates(values, names, set(rates))
+            self._make_room(values, names)
             sources, slots = self._roster.sources(values, names), self._roster.slots_of(*codes)
             state = self._roster.state
             scan(
@@ -303,10 +305,20 @@ class IncidentDetector:
             if np.isfinite(values[names.index(name)]).any():
                 self._rates ^= {name}
                 if (column := self._roster.columns.get(name)) is not None:
-                    for slot, book in self._books.items():
-                        if any(column in episode.present for episode in book.episodes):
-                            self._clerk(slot).accept({column: None}, self._last_row)
-                    self._roster.restart(column)
+                    self._restart(column)
+
+    def _make_room(self, values: NDArray[np.float64], names: Sequence[Variable]) -> None:
+        """At the limit, new variables take the columns of those that have stopped coming."""
+        for column, name in self._roster.successions(values, names):
+            self._restart(column)
+            self._rates.discard(self._roster.names[column])
+            self._roster.rename(column, name)
+
+    def _restart(self, column: int) -> None:
+        for slot, book in self._books.items():
+            if any(column in episode.present for episode in book.episodes):
+                self._clerk(slot).accept({column: None}, self._last_row)
+        self._roster.restart(column)
 
     def _clerk(self, slot: int) -> Clerk:
         roster, book = self._roster, self._books.setdefault(slot, Casebook())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
-from anabranch.incidents.state import KEPT, MEMBER, PANEL, blank, clear, place
+from anabranch.incidents.state import GAP_SHARE, KEPT, MEMBER, PANEL, blank, clear, place
 from anabranch.intake.variables import MAX_VARIABLES, Variable
 
 SHARD = 16  # keys that are saved together
@@ -35,6 +35,24 @@ class Roster:
             self.add_variables([name for _, _, name in sorted(arrivals)])
         given = {name: source for source, name in enumerate(names)}
         return np.array([given.get(name, -1) for name in self.names], np.int64)
+
+    def successions(
+        self, values: NDArray[np.float64], names: Sequence[Variable]
+    ) -> list[tuple[int, Variable]]:
+        """For each new variable past the limit, the column of an absent one: the quietest, and least seen."""
+        if len(self.names) + len(names) <= MAX_VARIABLES:
+            return []
+        present = {name for name, row in zip(names, values, strict=True) if np.isfinite(row).any()}
+        homeless = sorted(present - self.columns.keys(), key=str)[MAX_VARIABLES - len(self.names) :]
+        rows = self.state.rows[: max(1, len(self.keys)), :, : len(self.names)]
+        order = np.lexsort((-rows[:, GAP_SHARE].min(axis=0), rows[:, MEMBER].max(axis=0))).tolist()
+        return list(
+            zip((column for column in order if self.names[column] not in present), homeless, strict=False)
+        )
+
+    def rename(self, column: int, name: Variable) -> None:
+        del self.columns[self.names[column]]
+        self.names[column], self.columns[name] = name, column
 
     def add_variables(self, names: Sequence[Variable]) -> None:
         if (count := len(self.names) + len(names)) > MAX_VARIABLES:
@@ -66,12 +84,12 @@ class Roster:
 
     def restart(self, column: int) -> None:
         """Makes every key forget a variable."""
-        state, used, fresh = self.state, slice(len(self.keys)), blank(1, len(self.names))
+        state, used, fresh = self.state, slice(len(self.keys)), blank(1, 1)
         clear(fresh, slice(1))
         state.keys["variables"][used] -= np.isfinite(state.origin[used, column])
         state.keys["members"][used] -= state.rows[used, MEMBER, column].astype(int)
         for name in KEPT[1:]:
-            getattr(state, name)[used, ..., column] = getattr(fresh, name)[..., column]
+            getattr(state, name)[used, ..., column] = getattr(fresh, name)[..., 0]
         panel = column - column % PANEL
         for pairs in (state.covariance, state.weights):
             pairs[used, column - panel, panel : panel + PANEL] = 0
