@@ -7,8 +7,8 @@ import numpy as np
 from anabranch.volume.bins import Histogram
 from anabranch.volume.counting import Counter
 
-SAMPLING = ((800, 2**27), (200, 2**28), (200, 2**22))
-"""For 1, 2 and more fields: about how many bins, and the most samples."""
+SAMPLING = ((800, 2**27), (200, 2**28), (200, 2**22), (200, 2**20))
+"""For 1, 2, 3 and more fields: about how many bins, and the most samples."""
 MOST_VALUES = 1_600_000
 """Bins times fields."""
 MOST_DEPTH = 5

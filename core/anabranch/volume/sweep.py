@@ -77,7 +77,7 @@ class BinSweep:
         first, second, both = _crossed(self._segmented(bins), self._segmented(other))
         order = np.argsort(-both, kind="stable")
         best = [np.unique(side[order], return_index=True)[1] for side in (first, second)]
-        return 1 - both[order][np.intersect1d(*best)].sum() / WITNESSES
+        return 1 - both[order][np.intersect1d(best[0], best[1])].sum() / WITNESSES
 
     def stability(self, tree: ClusterTree) -> np.ndarray:
         """For each mode, its segment's mean overlap (Jaccard) with the most like one at nearby bins."""

@@ -27,7 +27,7 @@ def labels_source(result: xr.Dataset, stops: Stops) -> ColumnDataSource:
             source.data = {"bytes": np.frombuffer(content, np.uint8)}
 
     def asked(attr: str, old: Any, new: Any) -> None:
-        source.document.add_next_tick_callback(send)  # type: ignore[union-attr]
+        source.document.add_next_tick_callback(send)  # type: ignore[union-attr, arg-type]
 
     source.on_change("tags", asked)
     return source

@@ -138,7 +138,9 @@ def star_figure(names: Sequence[str], height: int) -> plotting.figure:
         syncable=False,
     )
     plot.segment(0, 0, "x", "y", source=axes, color=INK, nonselection_alpha=1)
-    ends = plot.scatter("x", "y", source=axes, size=10, color="white", line_color=INK, nonselection_alpha=1)
+    ends: Any = plot.scatter(
+        "x", "y", source=axes, size=10, color="white", line_color=INK, nonselection_alpha=1
+    )
     style: dict[str, Any] = {"text_align": "center", "text_font_size": "11px", "nonselection_text_alpha": 1}
     plot.text("x", "y", "name", source=axes, y_offset=-7, text_color=INK, **style)
     plot.add_tools(mover := PointDrawTool(renderers=[ends], add=False))
