@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from anabranch.stream.engine import warm_up
 from anabranch_service.jobs.commands.local import run_here
+from anabranch_service.processing.kernels import load_kernels
 
 EXAMPLES = {
     "bootstrap": ["vortices"],
@@ -13,7 +13,7 @@ EXAMPLES = {
 }
 
 if __name__ == "__main__":
-    warm_up()
+    load_kernels()
     for analysis, examples in EXAMPLES.items():
         for example in examples:
             with tempfile.TemporaryDirectory() as folder:

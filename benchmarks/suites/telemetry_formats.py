@@ -18,7 +18,7 @@ from anabranch_connectors.ingest.messages import MessageDecoder
 from anabranch_connectors.ingest.streams import Ingest
 from benchmarks.harness import Row
 from testbed.registry import schema_registry
-from testbed.telemetry import remote_write
+from testbed.remote_write import remote_write
 
 START, VALUES, GOAL = 1_767_225_600, 200_000, "a third"
 

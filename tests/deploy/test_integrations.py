@@ -25,8 +25,8 @@ from testbed.kafka import unique
 from testbed.offline import machine
 from testbed.prometheus import monitoring
 from testbed.registry import schema_registry
+from testbed.remote_write import REMOTE_WRITE_HEADERS, remote_write
 from testbed.service import Service, anabranch
-from testbed.telemetry import REMOTE_WRITE_HEADERS, remote_write
 from testbed.waiting import wait_for
 
 T = 1_767_225_600

@@ -16,7 +16,7 @@ from anabranch import InputError
 from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.formats.contract import NoRecords
 from anabranch_connectors.ingest.streams import Ingest
-from testbed.telemetry import remote_write
+from testbed.remote_write import remote_write
 
 T = 1_767_225_600
 PROTOBUF = "application/x-protobuf"

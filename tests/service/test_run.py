@@ -65,6 +65,7 @@ def test_labels_join_back_to_the_input(out, tmp_path):
             "window": group.window,
             "cluster": int(group.spaces[0].labels[index]),
             "outlier_score": float(group.spaces[0].scores[index]),
+            "surprise": float(group.surprise[index]),
             "outlier_subspaces": [space.id for space in group.spaces[1:] if space.labels[index] == -1],
         }
         for group in map(view.group, range(60))
