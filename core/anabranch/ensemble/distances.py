@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
+from anabranch.compiling import CAN_CACHE
 from anabranch.ensemble import cpu, gpu
 from anabranch.ensemble.measures import MEASURES, Device, Measure, counts_edits
 from anabranch.errors import InputError
@@ -165,7 +166,7 @@ def _numbers(given: ArrayLike, name: str, axes: tuple[str, ...]) -> np.ndarray:
     return array
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=CAN_CACHE, nogil=True)
 def _centre(block: np.ndarray, centred: np.ndarray, lengths: np.ndarray) -> int:
     """Measures the paths, and copies them relative to a start, so that float32 loses nothing far from 0.
 
@@ -194,7 +195,7 @@ def _centre(block: np.ndarray, centred: np.ndarray, lengths: np.ndarray) -> int:
     return -1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=CAN_CACHE, nogil=True, error_model="numpy")
 def _list_pairs(
     paths: Any, lengths: Any, first: Any, second: Any, members: int, delta: float, common_time: bool
 ) -> tuple:
