@@ -14,6 +14,7 @@ from anabranch_connectors.config.reading import ReadOptions
 from anabranch_connectors.formats import inputs, kdd99
 from anabranch_connectors.ingest.reader import Reader
 from anabranch_connectors.ingest.streams import Ingest
+from anabranch_service.processing.grouping import join, records_of
 from tests.support.records import Read, assert_is_plant, plant, read
 
 
@@ -214,10 +215,17 @@ def test_where_requests_are_cut_changes_nothing(clean, runs, cuts):
 
 
 def test_a_column_that_turns_to_text_costs_no_record_and_is_named(saved):
-    found = read(saved("a,firmware\n" + "1,1.2\n" * 2000 + "2,1.2.1\n" * 4000))
+    found = read(saved("a,recipe\n" + "1,1.2\n" * 2000 + "2,1.2.1\n" * 4000))
     assert (len(found.positions), found.rejected) == (6000, [])
     assert found.roles.variables == ("a",)
-    assert found.roles.left_out["firmware"] == 'numbers at first, but now text such as "1.2.1"'
+    assert found.roles.left_out["recipe"] == 'numbers at first, but now text such as "1.2.1"'
+    assert read(saved("a,firmware\n1,10.5\n")).roles.left_out == {"firmware": "a version, shown as text"}
+
+
+def test_a_group_drops_a_column_that_came_as_numbers_and_proved_to_be_text():
+    batches = Ingest().body(b"".join(lines_of([1, 2, *(f"A{row}" for row in range(30))])))
+    group = join([records_of(each.table, each.roles, each.record_positions(), None) for each in batches])
+    assert (len(batches), group.variables, group.values.tolist()) == (2, ("a",), [list(range(32))])
 
 
 def test_a_sensor_that_writes_words_for_a_while_has_gaps_and_comes_back(saved):

@@ -73,6 +73,10 @@ def test_settings_that_are_wider_than_the_table_are_not_its_header(saved):
     assert (found.rejected, found.roles.variables, len(found.frame)) == ([], ("flow", "count"), 60)
 
 
+def test_a_header_of_numbers_is_known_by_its_name_for_the_time(saved):
+    assert read(saved("\n".join(["time,400.5,410", *RECORDS]))).roles.variables == ("400.5", "410")
+
+
 def test_labview_s_measurement_file(saved):
     head = "LabVIEW Measurement\t\nWriter_Version\t2\n***End_of_Header***\t\n\t\nChannels\t2\t\t\n"
     head += "Samples\t60\t60\t\nX0\t0.0\t0.0\t\n***End_of_Header***\t\t\t\nX_Value\tflow\tcount\tComment\n"

@@ -227,6 +227,8 @@ def _header_and_first(
     def may_be_header(row: _Row) -> bool:
         if row.is_comment and len(row) != width:
             return False
+        if len(row) == width and any(has_header or is_named_like_time(row.cells[at]) for at in dated):
+            return True  # its other names may be numbers, such as wavelengths
         mostly_words = 2 * row.kinds.count(False) > max(width, 2) and not any(row.kinds)
         return 2 * row.words(numeric) >= len(numeric) or (mostly_words and row.words(numeric) > 0)
 

@@ -48,6 +48,7 @@ class Reading(NamedTuple):
     zones: pa.Array | None = None
 
 
+@np.errstate(invalid="ignore")  # a time may be infinite
 def record_times(
     cells: dict[str, pa.Array], columns: Columns, ahead: bool
 ) -> tuple[Values, dict[str, Values]]:

@@ -26,6 +26,7 @@ CALM_VALUES, TURNED_AFTER = 20, 100
 STRAY_SHARE, STRAY_SPELLINGS = 0.05, 2
 INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 MOST_NAMED = 8
+_VERSION = re.compile(r"(.*[ _.-])?(firmware|fw|version|revision)", re.I)
 _IDENTIFIER = re.compile(
     r"(.*[^a-z])?((u|uu|gu)?id|(s|d|src|dst|source|dest|local|remote)?port|seq|seqno|sequence|serial)"
     r"([ _.-]?(no|nr|num|number))?"
@@ -256,6 +257,8 @@ class Columns:
             column.role, column.reason = "left_out", f"holds {cells.type} values, not numbers or text"
         elif column.role == "empty" and not column.stated and self._is_identifier(name, cells):
             self._state(column, "identifier")
+        elif column.role == "empty" and not column.stated and _VERSION.fullmatch(name):
+            column.role, column.reason, column.seen = "text", "a version, shown as text", SETTLED_AFTER
         elif column.role == "empty" and not self._is_wanted(name, column, cells):
             column.role, column.reason = "left_out", "not among those that --only names"
         else:

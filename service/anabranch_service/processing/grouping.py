@@ -107,6 +107,10 @@ def join(parts: list[Records]) -> Records:
         for part in parts:
             values[[index[name] for name in part.variables], start : start + len(part)] = part.values
             start += len(part)
+        # A column that came as numbers may since have proved to be text.
+        if not set(variables).isdisjoint(texts := last.text.column_names):
+            variables = tuple(name for name in variables if name not in texts)
+            values = values[[index[name] for name in variables]]
     times = None
     if any(part.times is not None for part in parts):
         times = np.concatenate([np.full(len(p), np.nan) if p.times is None else p.times for p in parts])
