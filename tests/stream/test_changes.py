@@ -1,4 +1,4 @@
-"""Shifts, lineage, findings and variables that come and go."""
+"""Lineage, findings and variables that come and go."""
 
 import itertools
 
@@ -20,50 +20,17 @@ def of_kind(stream, kind):
     return [finding for finding in stream.findings if finding.kind == kind]
 
 
-def shifted(random, offsets):
-    return [random.normal(size=(200, 3)) + np.array([0, offset, 0]) for offset in offsets]
-
-
 def lineage(results):
     return [(r.group, e.kind, e.cluster, e.other) for r in results[1:] for e in r.lineage if e.space == 0]
 
 
-def test_a_shift_lasts_as_long_as_its_cause_and_then_clears(random):
-    stream, results = run(shifted(random, [0] * 10 + [9] * 300 + [0] * 5))
-    (shift,) = of_kind(stream, "shift")
-    assert (shift.variables, shift.first_group, shift.last_group, shift.active) == ([1], 10, 309, False)
-    assert shift.sentence.startswith("Variable 1 rose above its usual range")
-    assert shift.sentence.endswith("this has cleared.")
-    assert shift in results[310].findings
-    assert all(2_000 <= row < 2_200 for row in shift.rows)
-
-
-def test_an_accepted_shift_is_the_new_normal(random):
-    stream, _ = run(shifted(random, [0] * 10 + [9] * 3))
-    assert [finding.active for finding in stream.accept([1])] == [False]
-    for group in shifted(random, [9] * 20):
-        stream.update(group)
-    assert [(shift.last_group, shift.active) for shift in of_kind(stream, "shift")] == [(12, False)]
-    stream.update(shifted(random, [0])[0])
-    assert "fell below" in of_kind(stream, "shift")[0].sentence
-
-
-def test_a_shift_is_accepted_after_the_stated_time(random):
-    stream, _ = run(shifted(random, [0] * 10 + [9] * 40), accept_after=20)
-    (shift,) = of_kind(stream, "shift")
-    assert shift.last_group == 29
-    assert shift.sentence.endswith("accepted as the new normal.")
-
-
-def test_no_shift_is_named_while_learning_unless_there_is_a_baseline(random):
-    cold, results = run(shifted(random, [0, 9]))
-    assert all(result.learning for result in results)
-    assert not of_kind(cold, "shift")
-    warm = SubspaceStream()
-    warm.learn_baseline(shifted(random, [0])[0])
-    result = warm.update(shifted(random, [9])[0])
-    assert (result.group, result.learning, warm.window.records) == (0, False, 200)
-    assert of_kind(warm, "shift")[0].first_group == 0
+def test_a_baseline_teaches_clusters_and_ends_the_learning(random):
+    assert [result.learning for result in run([blobs(random, SQUARE)[0]] * 5)[1]] == [True] * 4 + [False]
+    stream = SubspaceStream()
+    stream.learn_baseline(blobs(random, SQUARE)[0])
+    result = stream.update(blobs(random, SQUARE, 200)[0])
+    assert (result.group, result.learning, stream.window.records) == (0, False, 200)
+    assert not lineage([result, result])
 
 
 def test_births_expiries_and_returns_are_recorded_and_no_id_is_reused(random):
@@ -155,9 +122,10 @@ def test_every_change_planted_in_the_synthetic_stream_is_found():
     assert np.mean([len(result.full.clusters) >= 3 for result in results]) > 0.9
     assert 20 in [finding.first_group for finding in of_kind(stream, "new_cluster")]
     assert [result.group for result in results if result.closed_window][:2] == [46, 76]
-    assert (90, 104, {"humidity", "leak_rate"}) in [
-        (shift.first_group, shift.last_group, set(shift.variables)) for shift in of_kind(stream, "shift")
-    ]
+    assert any(
+        finding.first_group == 90 and {"humidity", "leak_rate"} & set(finding.variables)
+        for finding in stream.findings
+    )
 
 
 def test_a_chance_link_does_not_merge_clusters_that_nearly_touch(random):

@@ -58,7 +58,7 @@ def test_a_stationary_stream_has_one_window_and_few_outliers(random, persistence
     assert stream.window.id == 0
     assert stream.window.clusters <= 2
     assert (all_labels(results) == -1).mean() < 0.001
-    assert not [finding for finding in stream.findings if finding.kind in ("shift", "amendment")]
+    assert not [finding for finding in stream.findings if finding.kind == "amendment"]
 
 
 def test_random_walks_form_no_subspace(random):

@@ -55,8 +55,8 @@ def test_a_stream_restored_before_every_group_goes_on_exactly(settings):
 def test_other_bytes_and_later_formats_are_refused():
     with pytest.raises(InputError, match="not a stream's saved state"):
         SubspaceStream.from_bytes(b"nonsense")
-    with pytest.raises(InputError, match="format 2"):
-        SubspaceStream.from_bytes(msgspec.msgpack.encode({"format": 2}))
+    with pytest.raises(InputError, match="format 3"):
+        SubspaceStream.from_bytes(msgspec.msgpack.encode({"format": 3}))
 
 
 def test_tiny_groups_are_labelled_and_teach_nothing(random):

@@ -33,7 +33,6 @@ from anabranch.stream.results import (
 from anabranch.stream.settings import MIN_GROUP_SIZE, StreamSettings, check_size
 from anabranch.stream.subspaces import windows
 from anabranch.stream.subspaces.arrangement import Arrangement, compare, opening, strongest_links
-from anabranch.stream.variables import shifts
 
 Span = tuple[float, float]
 MOST_AMENDMENTS = 100
@@ -103,10 +102,8 @@ class SubspaceStream:
         values, names = as_columns(group, variables)
         check_size(*values.shape)
         if values.shape[1] >= MIN_GROUP_SIZE:
-            # All of a baseline is normal, so it is learnt as a stream's first groups are: with no shifts.
-            self._model.in_baseline = self._model.has_baseline = True
+            self._model.has_baseline = True
             self._learn(values, names, 0, None)
-            self._model.in_baseline = False
             self._queue = FindingQueue()
 
     def predict(self, records: Any, variables: Sequence[Variable] | None = None) -> Prediction:
@@ -122,20 +119,13 @@ class SubspaceStream:
         """What `predict` uses, for callers with one record at a time. It is good until the next update."""
         return self._model.predictor(0) if self._model.groups else None
 
-    def accept(self, variables: Sequence[Variable]) -> list[Finding]:
-        """Takes these variables' present level as normal. Returns the findings whose shifts that ends."""
-        for column, name in enumerate(self._model.names):
-            if name in variables and self._model.variables["shifted_for"][column]:
-                shifts.accept(self._model.variables, column)
-        return self._queue.end_shifts(variables, accepted=True)
-
     @property
     def variables(self) -> tuple[Variable, ...]:
         return self._model.names
 
     @property
     def learning(self) -> bool:
-        """True while there is too little history to name shifts."""
+        """True until the stream has 4 groups and 400 records, or a baseline. Its scale is rough till then."""
         return self._model.learning
 
     @property
@@ -162,15 +152,11 @@ class SubspaceStream:
             return []
         if not model.groups:
             return [f"Nothing is learnt until a group has {MIN_GROUP_SIZE} records."]
-        if model.learning:
-            notices.append(
-                "Still learning the usual ranges, so no shift is named yet. A baseline shortens that."
-            )
         if 2 * window.outliers > window.records:
             notices.append("Most records are outliers, so the threshold is too tight for this stream.")
         elif window.clusters == 1:
             notices.append(
-                "One cluster holds all the records but the outliers. Watch its shifts and subspaces."
+                "One cluster holds all the records but the outliers. Watch its incidents and subspaces."
             )
         if len(model.used) > 2 and any(len(block) == len(model.used) for block in model.layout.blocks):
             notices.append("One subspace holds all the variables: they all move together.")
@@ -209,10 +195,8 @@ class SubspaceStream:
         renamed = names != model.names
         other_variables = renamed and set(names) != set(model.names)
         if renamed:
-            gone = set(model.names) - set(names)
             model.take_names(names, values)
-            findings += queue.end_shifts(list(gone), accepted=False)
-        work, gaps, shifts_changed, due = model.survey(values)
+        work, gaps, due = model.survey(values)
         closed, restructured = None, False
         if due or renamed:
             closed, restructured = self._restructure(
@@ -222,6 +206,7 @@ class SubspaceStream:
             self._begin(span)
             restructured = True
 
+        model.look(values)
         lineage: list[LineageEvent] = []
         parts, records = [], values.shape[1]
         # A fixed threshold promises the components of the whole group.
@@ -238,10 +223,6 @@ class SubspaceStream:
         model.groups += 1
         model.records += records
 
-        if shifts_changed:
-            findings += Reporter(queue, model, self.groups, values, rows).shifts(work.shift_news)
-        if queue.shifts:
-            findings += queue.prolong_shifts(self.groups)
         if findings:
             queue.trim()
             findings = list({finding.id: finding for finding in findings}.values())

@@ -14,6 +14,8 @@ from anabranch.stream.clusters.panes import CONTEXT_RECORDS, MOST_CONTEXT, conte
 from anabranch.stream.clusters.prediction import Predictor
 from anabranch.stream.clusters.space import SpaceState
 from anabranch.stream.clusters.workspace import Workspace, workspace
+from anabranch.stream.density.looks import Survey
+from anabranch.stream.density.sample import StreamSample
 from anabranch.stream.points import blocks_for
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult
 from anabranch.stream.scaling import HUGE, fill_gaps
@@ -22,10 +24,10 @@ from anabranch.stream.subspaces import windows
 from anabranch.stream.subspaces.arrangement import Arrangement
 from anabranch.stream.subspaces.linking import LINK
 from anabranch.stream.variables.intake import take_in
-from anabranch.stream.variables.scale import BOTTOM, GAIN, TOP, scale_records
-from anabranch.stream.variables.shifts import LEARNING_GROUPS, LEARNING_RECORDS
+from anabranch.stream.variables.scale import BOTTOM, GAIN, SCALE_COLUMNS, STEP, TOP, scale_records
 from anabranch.stream.variables.state import LEFT_OUT, UNLINKED, new_variables
 
+LEARNING_GROUPS, LEARNING_RECORDS = 4, 400
 DORMANT_SUBSPACES = 256
 DORMANT_BYTES = 8_000_000
 ABSENT_VARIABLES = 256
@@ -56,11 +58,12 @@ class Model:
         self.layout = Arrangement()
         self.spaces: list[SpaceState] = []
         self.dormant: dict[frozenset[Variable], SpaceState] = {}
+        self.sample = StreamSample.empty(0)
         self.next_space = FULL_SPACE + 1
         self.groups = self.records = 0
-        self.has_baseline = self.in_baseline = False
+        self.has_baseline = False
         # The last pane, which provisional labels are taken from.
-        self.scale = np.zeros((0, 5))
+        self.scale = np.zeros((0, len(SCALE_COLUMNS)))
         self.profile = np.zeros((ProfileRow.COUNT, 0))
         self.points = aligned((0, 0, WIDTH))
         self.labels = np.zeros((0, 0), np.int32)
@@ -85,39 +88,45 @@ class Model:
         present = set(names)
         self.absent_names = [name for name in known if name not in present][:ABSENT_VARIABLES]
         self.absent = pool[[known[name] for name in self.absent_names]]
-        self.absent["shifted_for"], self.absent["place"] = 0, UNLINKED
+        self.absent["place"] = UNLINKED
         self.variables = pool[[known.get(name, -1) for name in names]]
         self.recent = (
             self.recent[[known[name] for name in names]] if present <= set(self.names) else np.zeros((0, 0))
         )
+        if present <= set(self.names):
+            self.sample.values = self.sample.values[[known[name] for name in names]]
+        else:
+            self.sample = StreamSample.empty(len(names))
+            for space in self.spaces:
+                space.landscape.begin(0)
         self.names, self._listed = names, None
         if self.spaces:
             self.spaces[0].take_variables(names, values, self.profile)
         else:
             self.spaces.append(SpaceState.new(FULL_SPACE, names))
 
-    def survey(self, values: NDArray[np.float64]) -> tuple[Workspace, int, bool, int]:
+    def survey(self, values: NDArray[np.float64]) -> tuple[Workspace, int, int]:
         """The first half of learning a group. Returns the scratch that holds what was found, the number of
-        gaps, whether a shift began or ended, and what `windows` says is due."""
+        gaps, and what `windows` says is due."""
         width, records = values.shape
         work = workspace(width, blocks_for(records))
         if self._group_points.shape[:2] != (work.shape[1], width):
-            self._group_points, self.scale = aligned((work.shape[1], width, WIDTH)), np.zeros((width, 5))
+            self._group_points, self.scale = (
+                aligned((work.shape[1], width, WIDTH)),
+                np.zeros((width, len(SCALE_COLUMNS))),
+            )
         self.profile = np.empty((ProfileRow.COUNT, width))
         self._predictors.clear()
-        gaps, shifts_changed, counters_changed = take_in(
+        gaps, counters_changed = take_in(
             values,
             self.variables,
-            self.learning or self.in_baseline,
-            self.settings.accept_after or 1_000,
             work.column,
             self.scale,
             self._group_points,
             self.profile,
-            work.shift_news,
         )
         due = self._review(work, records) if self.settings.subspaces else windows.STEADY
-        return work, gaps, shifts_changed, max(due, windows.AMEND) if counters_changed else due
+        return work, gaps, max(due, windows.AMEND) if counters_changed else due
 
     def rearrange(self, work: Workspace, records: int, afresh: bool) -> None:
         """Draws the subspaces again from the surveyed group."""
@@ -145,6 +154,7 @@ class Model:
 
     def choose_spaces(self) -> None:
         """Makes `spaces` follow the layout and the columns. A subspace that returns is resumed."""
+        active = {space.id for space in self.spaces}
         self.dormant.update((frozenset(space.variables), space) for space in self.spaces[1:])
         del self.spaces[1:]
         self._listed = None
@@ -154,12 +164,32 @@ class Model:
             if space is None:
                 space = SpaceState.new(self.next_space, tuple(block))
                 self.next_space += 1
+            if space.id not in active:
+                space.landscape.begin(self.sample.seen)
             space.columns = np.array([column[name] for name in space.variables])
             space.state["correlated"] = block is not self.layout.valleys
             self.spaces.append(space)
-        held = sum(space.memory.nbytes for space in self.dormant.values())
+        held = sum(space.nbytes for space in self.dormant.values())
         while len(self.dormant) > DORMANT_SUBSPACES or held > DORMANT_BYTES:
-            held -= self.dormant.pop(next(iter(self.dormant))).memory.nbytes
+            held -= self.dormant.pop(next(iter(self.dormant))).nbytes
+
+    def look(self, values: NDArray[np.float64]) -> None:
+        """Samples the group. The full space looks for peaks if that is due, and so does one subspace."""
+        if self.settings.threshold:
+            return
+        sample, (full, *subspaces) = self.sample, self.spaces
+        sample.add(values, self.settings.seed)
+        due = [space for space in subspaces if space.landscape.due <= sample.seen]
+        survey = Survey(
+            sample=sample, profile=self.profile, steps=self.variables["step"], seed=self.settings.seed
+        )
+        if full.landscape.due <= sample.seen:
+            survey.find_steps()
+            self.scale[:, STEP] = survey.steps * self.scale[:, GAIN]
+            if full.look(survey):
+                self._listed = None
+        if due and min(due, key=lambda space: space.landscape.due).look(survey):
+            self._listed = None
 
     def cluster(
         self, work: Workspace, values: NDArray[np.float64], pane: slice, gaps: bool

@@ -22,7 +22,7 @@ from anabranch.stream.clusters.workspace import Workspace
 from anabranch.stream.graph.ball_index import BallIndex, mark_records, new_index
 from anabranch.stream.graph.components import find_components
 from anabranch.stream.graph.scratch import UNITED, SearchScratch
-from anabranch.stream.ids.assignment import MOST_SLOTS, Ties
+from anabranch.stream.ids.assignment import MOST_SLOTS, Parts, Ties
 from anabranch.stream.ids.memory import MEDOID, find_centre, list_members, nearest_of, scale_if_near
 from anabranch.stream.model import Model
 from anabranch.stream.points import ENDLESS, Doubles, Integers, Labels, Singles, squared_distances, take
@@ -115,7 +115,7 @@ def _cluster_space(
     output: Output,
 ) -> Found:
     """As `cluster_space`. Every component of two records is a cluster."""
-    state, clusters, memory, columns = kept
+    state, clusters, memory, columns = kept[:4]
     space, settings, united = state[0], options[0], scratch.labels[UNITED, : len(labels)]
     balls = new_index(points_in(kept, pane, scratch), scratch)
     sizes = find_components(balls, scratch, settings.records, settings.threshold)
@@ -126,7 +126,15 @@ def _cluster_space(
         np.full(len(sizes), 2),
     )
     ids, slots, marks = name_components(
-        kept, settings, balls, scratch, landings, sizes, needed, TIES, output.notes, labels
+        kept,
+        settings,
+        balls,
+        scratch,
+        landings,
+        Parts(np.arange(len(sizes)), sizes, needed),
+        TIES,
+        output.notes,
+        labels,
     )
     known, blames = known if space.id else balls.owners, np.zeros((2, len(columns), 3))
     outliers = score_outliers(balls, marks, united, 0, known, settings.threshold, scores, blames)

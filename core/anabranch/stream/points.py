@@ -20,6 +20,8 @@ Labels = NDArray[np.int32]
 FAR = np.float32(1e15)
 ZERO = np.float32(0)
 ENDLESS = np.float32(np.inf)
+FLOOR = 0.02
+"""Scaled values that differ by less than this are as good as equal."""
 widen: Any = np.int64
 """A step is compiled again for each type that it is given, so int32 marks are widened first."""
 

@@ -142,7 +142,7 @@ class GroupResult:
     """All that one group taught.
 
     Attributes:
-        learning: True while the stream has too little history to name shifts.
+        learning: As `SubspaceStream.learning`, before this group.
         taught: False for a tiny group, which was only labelled against the model.
         variables: The columns given, in order. `full.variables` lacks those left out (counters, clocks).
         profile: Shape (7, variables), in raw units; `ProfileRow` names the rows. With the group's values
@@ -185,7 +185,7 @@ class ProfileRow:
 
     SCALE_LOW, SCALE_HIGH = 0, 1  # the values that the scale maps to 0 and 1
     LOW, MEDIAN, HIGH = 2, 3, 4  # this group's 1% quantile, median and 99% quantile
-    USUAL_LOW, USUAL_HIGH = 5, 6  # the range against which shifts are judged
+    USUAL_LOW, USUAL_HIGH = 5, 6  # the scale's range, or in the service the incident detector's
     COUNT = 7
 
 

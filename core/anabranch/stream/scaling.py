@@ -32,11 +32,6 @@ def scale_function(where: Any, magnitude: Any, clip: Any, narrow: Any, asinh: An
     return scale
 
 
-scale_array = np.errstate(over="ignore")(
-    scale_function(np.where, np.abs, np.clip, np.float32, np.arcsinh, np.any)
-)
-
-
 def fill_gaps(points: NDArray[np.float32], holes: NDArray[np.bool_]) -> None:
     """Mends points of shape (records, variables): a gap takes the value of the most similar whole record.
 
@@ -53,3 +48,9 @@ def fill_gaps(points: NDArray[np.float32], holes: NDArray[np.bool_]) -> None:
         known = ~holes[rows]
         likest = (np.hstack([known, points[rows] * known]) @ np.hstack([donors**2 / 2, -donors]).T).argmin(1)
         points[rows] = np.where(known, points[rows], donors[likest])
+
+
+def unscale(points: NDArray, low: NDArray[np.float64], width: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The raw values that the scale maps to these points."""
+    inside = points.clip(0, 1)
+    return low + (inside + np.sinh(points - inside)) * width

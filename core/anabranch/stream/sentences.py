@@ -30,12 +30,6 @@ def number(value: float, step: float = 0.0) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
-def shift_figures(variable: Variable, value: float, low: float, high: float) -> str:
-    step = high - low or abs(value - low)
-    usual = f"{number(low, step)} to {number(high, step)}" if high > low else number(low, step)
-    return f"{listing([variable])} was about {number(value, step)}, against a usual {usual}"
-
-
 def sentence(clauses: list[str]) -> str:
     text = "; ".join(clauses)
     # A variable's name keeps its own case.
@@ -68,24 +62,3 @@ def cluster_sentence(
     where = "" if subspace is None else f" in the subspace of {listing(subspace)}"
     apart = f", set apart by {listing(variables)}" if variables else ""
     return f"{what} appeared{where} with {counted(records, 'record')}{apart}."
-
-
-def shift_sentence(
-    rose: list[Variable],
-    fell: list[Variable],
-    spread: list[Variable],
-    figures: str,
-    away: list[Variable],
-    accepted: bool,
-) -> str:
-    clauses = [
-        f"{listing(names)} {verb} {'its' if len(names) == 1 else 'their'} usual range"
-        for names, verb in ((rose, "rose above"), (fell, "fell below"), (spread, "swung beyond"))
-        if names
-    ]
-    clauses[-1] += f" ({figures})"
-    if not away:
-        clauses.append("accepted as the new normal" if accepted else "this has cleared")
-    elif len(away) < len(rose) + len(fell) + len(spread):
-        clauses.append(f"{listing(away)} {'is' if len(away) == 1 else 'are'} still outside")
-    return sentence(clauses)

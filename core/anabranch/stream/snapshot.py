@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from anabranch.errors import InputError
 from anabranch.intake.variables import Variable
 from anabranch.simd import aligned
+from anabranch.stream import format_1
 from anabranch.stream.clusters.one_space import SPACE
 from anabranch.stream.clusters.space import SpaceState
+from anabranch.stream.density.looks import Landscape
+from anabranch.stream.density.sample import StreamSample
 from anabranch.stream.findings.queue import FindingQueue
 from anabranch.stream.ids.assignment import CLUSTER
 from anabranch.stream.model import Model
@@ -21,7 +24,7 @@ from anabranch.stream.settings import StreamSettings
 from anabranch.stream.subspaces.arrangement import Arrangement
 from anabranch.stream.variables.state import VARIABLE
 
-FORMAT = 1
+FORMAT = 2
 """Raise it, and migrate, when a saved class or one of the kernels' record types changes."""
 
 
@@ -51,15 +54,34 @@ class _SavedSpace:
     state: _Array
     clusters: _Array
     memory: _Array
+    landmarks: _Array
+    peaks: _Array
+    looks: tuple[int, int, int]
 
     @classmethod
     def of(cls, space: SpaceState) -> "_SavedSpace":
-        arrays = space.state, space.clusters[: space.slots], space.memory[: space.slots]
-        return cls(space.id, space.variables, *map(_Array.of, arrays))
+        found = space.landscape
+        return cls(
+            id=space.id,
+            variables=space.variables,
+            state=_Array.of(space.state),
+            clusters=_Array.of(space.clusters[: space.slots]),
+            memory=_Array.of(space.memory[: space.slots]),
+            landmarks=_Array.of(found.landmarks),
+            peaks=_Array.of(found.peaks),
+            looks=(found.began, found.looked, found.due),
+        )
 
     def read(self) -> SpaceState:
-        arrays = self.state.read(SPACE), self.clusters.read(CLUSTER), self.memory.read(np.float64)
-        return SpaceState(self.id, self.variables, *arrays, np.arange(len(self.variables)))
+        return SpaceState(
+            id=self.id,
+            variables=self.variables,
+            state=self.state.read(SPACE),
+            clusters=self.clusters.read(CLUSTER),
+            memory=self.memory.read(np.float64),
+            columns=np.arange(len(self.variables)),
+            landscape=Landscape(self.landmarks.read(np.float64), self.peaks.read(np.int32), *self.looks),
+        )
 
 
 @dataclass
@@ -80,6 +102,7 @@ class _Snapshot(_Version):
     records: int
     has_baseline: bool
     arrays: dict[str, _Array]
+    sample: tuple[_Array, _Array, int]
     spaces: list[_SavedSpace]
     dormant: list[_SavedSpace]
 
@@ -103,6 +126,7 @@ def save(model: Model, progress: StreamProgress) -> bytes:
             settings=model.settings,
             progress=progress,
             arrays={name: _Array.of(getattr(model, name)) for name in _ARRAYS},
+            sample=(_Array.of(model.sample.values), _Array.of(model.sample.rows), model.sample.seen),
             spaces=[_SavedSpace.of(space) for space in model.spaces],
             dormant=[_SavedSpace.of(space) for space in model.dormant.values()],
             **{name: getattr(model, name) for name in _PLAIN},
@@ -114,12 +138,14 @@ def save(model: Model, progress: StreamProgress) -> bytes:
 def restore(data: bytes) -> tuple[Model, StreamProgress]:
     try:
         version = msgspec.msgpack.decode(data, type=_Version).format
-        if version != FORMAT:
+        if version == 1:
+            data = msgspec.msgpack.encode(format_1.upgrade(msgspec.msgpack.decode(data)))
+        elif version != FORMAT:
             raise InputError(
                 f"This state has format {version}, but this Anabranch reads format {FORMAT}. Upgrade it."
             )
         saved = msgspec.msgpack.decode(data, type=_Snapshot)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, KeyError) as error:
         raise InputError(f"These bytes are not a stream's saved state: {error}.") from error
     model = model_for(saved.settings)
     for name in _PLAIN:
@@ -128,6 +154,8 @@ def restore(data: bytes) -> tuple[Model, StreamProgress]:
         setattr(model, name, saved.arrays[name].read(dtype))
     points, model.points = model.points, aligned(model.points.shape)
     model.points[:] = points
+    values, rows, seen = saved.sample
+    model.sample = StreamSample(values=values.read(np.float64), rows=rows.read(np.int64), seen=seen)
     model.spaces = [space.read() for space in saved.spaces]
     model.dormant = {frozenset(space.variables): space.read() for space in saved.dormant}
     model.choose_spaces()

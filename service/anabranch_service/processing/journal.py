@@ -82,7 +82,7 @@ class Journal:
             self._lineage(result, detail.start_time)
         most = samples.kept_rows(len(detail.variables))
         rows: set[int] = set()
-        for finding in (finding for finding in result.findings if finding.kind != "shift"):
+        for finding in result.findings:
             self.finding(finding)
             sampled = zip(finding.rows[:most], finding.groups, strict=False)
             rows.update(int(row) for row, group in sampled if group == result.group)

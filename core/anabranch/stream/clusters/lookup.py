@@ -16,14 +16,14 @@ def look_up(
     scale: Doubles,
     known: Singles,
     known_labels: Labels,
-    landmarks: int,
+    first_tried: int,
     threshold: float,
     labels: Labels,
     scores: Singles,
 ) -> int:
     """Labels raw `values`, of shape (variables, records), and returns the last label.
 
-    `scale` is transposed here, with whole blocks of variables. The first `landmarks` blocks of `known`
+    `scale` is transposed here, with whole blocks of variables. The first `first_tried` blocks of `known`
     are tried first, which settles most records.
     """
     width, records = values.shape
@@ -38,7 +38,7 @@ def look_up(
                 load(scale, (FILL, start)),
             )
             store(query, start, scale_with(load(raw, start), origin, gain, fill))
-        other, square = nearest(known[:landmarks], query, known_labels, ZERO, ENDLESS)
+        other, square = nearest(known[:first_tried], query, known_labels, ZERO, ENDLESS)
         if not square <= threshold * threshold:
             other, square = nearest(known, query, known_labels, ZERO, ENDLESS)
         if square <= threshold * threshold:

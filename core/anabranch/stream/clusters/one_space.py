@@ -7,23 +7,26 @@ from numpy.typing import NDArray
 
 from anabranch.compiling import stage, step
 from anabranch.simd import WIDTH, fill, load, spread, store
-from anabranch.stream.clusters import threshold, touching
+from anabranch.stream.clusters import threshold
+from anabranch.stream.clusters.births import birth_sizes
 from anabranch.stream.clusters.outliers import flag_breakers, measure_breaks, note_blames, score_outliers
-from anabranch.stream.clusters.threshold import CALM_OUTLIERS, end_calm, learn_thresholds
-from anabranch.stream.clusters.touching import SECOND_LOOK, find_parts, would_merge
+from anabranch.stream.clusters.sharing import share
+from anabranch.stream.clusters.threshold import CALM_OUTLIERS, end_calm, learn_threshold
 from anabranch.stream.graph.ball_index import PADDING, BallIndex, ball_blocks, mark_records, new_index
-from anabranch.stream.graph.scratch import MEMBERS, SHOWN, SUBSPACE, UNITED, SearchScratch, room_for
+from anabranch.stream.graph.components import find_components
+from anabranch.stream.graph.scratch import MEMBERS, PARTS, SHOWN, SUBSPACE, UNITED, SearchScratch, room_for
 from anabranch.stream.ids import assignment
 from anabranch.stream.ids.assignment import (
     MOST_SLOTS,
     Clusters,
+    Parts,
     Ties,
     assign_ids,
-    birth_sizes,
     count_sighting,
 )
 from anabranch.stream.ids.memory import find_centre, land, list_members, nearest_of, remember
 from anabranch.stream.points import Doubles, Integers, Labels, Singles
+from anabranch.stream.variables.scale import STEP
 
 SPACE = np.dtype(
     [
@@ -33,7 +36,6 @@ SPACE = np.dtype(
         ),
         *assignment.FIELDS,
         ("threshold", np.float64),
-        *touching.FIELDS,
         *threshold.FIELDS,
     ],
     align=True,
@@ -43,8 +45,8 @@ SETTINGS = np.dtype(
     + [(name, np.int64) for name in ("seed", "counters", "group", "start", "records", "context")]
 )
 TIES = Ties()
-Kept = tuple[NDArray[np.void], Clusters, Doubles, Integers]
-"""A space's state, clusters, memory and columns."""
+Kept = tuple[NDArray[np.void], Clusters, Doubles, Integers, Doubles, Labels]
+"""A space's state, clusters, memory, columns, landmarks and their peaks."""
 Found = tuple[int, int, int, int, float]
 """Where a space's rows end in each array of `Output`; the number of its outliers; and its threshold."""
 
@@ -69,19 +71,23 @@ class Pane(NamedTuple):
 
 
 @step
-def _unite(homes: Labels, ids: Integers, slots: Integers, known_slots: int) -> Labels:
-    """Marks the balls of each cluster with its first component, and outliers with -1.
+def _unite(parts: Parts, ids: Integers, slots: Integers, known_slots: int) -> Integers:
+    """Marks each part with the first part of its cluster, or -1 for outliers. A part with no id of its own
+    goes with the largest in its component that has one.
 
     Ids come last of all, since they outgrow the integers that float32 lanes hold exactly.
     """
-    united, firsts = homes.copy(), np.zeros(known_slots, np.int64)
-    for component in range(len(ids) - 1, -1, -1):
-        if slots[component] >= 0:
-            firsts[slots[component]] = component
-    for ball, home in enumerate(homes):
-        if home >= 0:
-            united[ball] = -1 if ids[home] < 0 else firsts[slots[home]] if slots[home] >= 0 else home
-    return united
+    marks, firsts, leads = np.empty(len(ids), np.int64), np.zeros(known_slots, np.int64), parts.wholes.copy()
+    for part in range(len(ids) - 1, -1, -1):
+        if slots[part] >= 0:
+            firsts[slots[part]] = part
+        lead = leads[parts.wholes[part]]
+        if ids[part] >= 0 and (ids[lead] < 0 or parts.sizes[part] > parts.sizes[lead]):
+            leads[parts.wholes[part]] = part
+    for part in range(len(ids)):
+        own = part if ids[part] >= 0 else leads[parts.wholes[part]]
+        marks[part] = -1 if ids[own] < 0 else firsts[slots[own]] if slots[own] >= 0 else own
+    return marks
 
 
 @step
@@ -99,7 +105,7 @@ def describe(
     table: Labels,
 ) -> int:
     """Labels each cluster's records, remembers some, and adds its row to the table. Says how many rows."""
-    state, clusters, memory, columns = kept
+    state, clusters, memory, columns = kept[:4]
     united, shown = scratch.labels[UNITED, : len(labels)], scratch.labels[SHOWN, : len(labels)]
     points, entries, listed = balls.points, scratch.integers[MEMBERS], 0
     for component in range(len(ids)):
@@ -122,7 +128,7 @@ def describe(
             table[listed, 0], table[listed, 1], table[listed, 2] = ids[component], size, medoid - context
             listed += 1
         if slot >= 0:
-            count_sighting(state[0], clusters[slot], size, size / (values.shape[1] - context))
+            count_sighting(state[0], clusters[slot], size)
     return listed
 
 
@@ -145,8 +151,7 @@ def name_components(
     balls: BallIndex,
     scratch: SearchScratch,
     landings: Labels,
-    sizes: Integers,
-    needed: Integers,
+    parts: Parts,
     ties: Ties,
     notes: Doubles,
     labels: Labels,
@@ -154,9 +159,16 @@ def name_components(
     """Each component's id and slot, and each ball's mark. Marks the records in `scratch` too."""
     space, homes = kept[0][0], balls.homes[: ball_blocks(balls) * WIDTH]
     space.notes = 0
-    ids, slots = assign_ids(space, kept[1], landings, sizes, needed, homes[0], settings.group, ties, notes)
-    united_homes, united = _unite(homes, ids, slots, space.slots), scratch.labels[UNITED, : len(labels)]
+    cut, united = scratch.labels[PARTS, : len(labels)], scratch.labels[UNITED, : len(labels)]
+    opening = cut[0] if parts.wholes[-1] != len(parts.wholes) - 1 else homes[0]
+    ids, slots = assign_ids(space, kept[1], landings, parts, opening, settings.group, ties, notes)
+    marks, united_homes = _unite(parts, ids, slots, space.slots), homes.copy()
+    for ball in range(balls.number[0]):
+        united_homes[ball] = marks[homes[ball]]
     mark_records(balls, united_homes, united)
+    for part in range(len(marks)):
+        for start in range(0, len(labels) if parts.wholes[part] != part else 0, WIDTH):
+            fill(united, start, load(cut, start) == part, marks[part])
     for start in range(0, len(labels), WIDTH):
         shown = load(united, start) if start >= settings.context else spread(np.float32(PADDING))
         store(scratch.labels, (SHOWN, start), shown)
@@ -176,37 +188,33 @@ def cluster_space(
     output: Output,
 ) -> Found:
     """Fills the start of `output`, or ends its table at -1 where `clusters` may be too short."""
-    state, clusters, memory, columns = kept
+    state, clusters, memory, columns, landmarks, peaks = kept
     space, records, context = state[0], settings.records, settings.context
     points, width = points_in(kept, pane, scratch), len(columns)
     seed = (settings.seed << 31) + (settings.group * 4099 + space.id) * 1009 + settings.start
 
     used = width if space.id else width - settings.counters
-    reach = tight = settings.threshold
+    reach = settings.threshold
     if reach == 0:
-        reach, tight = learn_thresholds(space, points, records, used, settings.threshold_scale, seed)
-    closely = space.measured_at == space.age
+        rounding = 0.0
+        for column in columns:
+            rounding = max(rounding, pane.scale[column, STEP])
+        reach = settings.threshold_scale * learn_threshold(space, points, records, used, rounding, seed)
     thin_edges = settings.threshold == 0 and (space.id > 0 or used < 4)
     balls, united = new_index(points, scratch), scratch.labels[UNITED, : len(labels)]
-    second_look, parts = False, space.parts
-    while True:
-        sizes = find_parts(space, balls, scratch, records, reach, tight, closely)
-        landings = land(memory, space.slots, pane.scale, columns, balls)
-        if (
-            second_look
-            or settings.threshold
-            or not would_merge(clusters, landings, len(sizes), settings.group)
-        ):
-            break
-        second_look, closely, tight = True, True, tight * SECOND_LOOK
-    needed, candidates = birth_sizes(records, balls.homes[: balls.number[0]], len(sizes), thin_edges), 0
-    for component in range(len(sizes)):
-        candidates += sizes[component] >= needed[component]
+    sizes = find_components(balls, scratch, records, reach)
+    landings, cut = (
+        land(memory, space.slots, pane.scale, columns, balls),
+        scratch.labels[PARTS, : len(labels)],
+    )
+    parts, candidates = birth_sizes(records, balls, sizes, thin_edges), 0
+    parts = share(landmarks, peaks, memory, pane.scale, columns, balls, parts, landings, cut)
+    for part in range(len(parts.sizes)):
+        candidates += parts.sizes[part] >= parts.needed[part]
     if len(clusters) < min(space.slots + candidates, MOST_SLOTS):
-        space.parts = parts
         return -1, 0, 0, 0, 0.0
     ids, slots, marks = name_components(
-        kept, settings, balls, scratch, landings, sizes, needed, TIES, output.notes, labels
+        kept, settings, balls, scratch, landings, parts, TIES, output.notes, labels
     )
 
     known, blames = known if space.id else balls.owners, np.zeros((2, width, 3))

@@ -29,19 +29,23 @@ class Predictor:
         clusters = space.clusters[:slots]
         # A merged or expired cluster must not take records from a living one, so the living are tried first.
         living = clusters["last_seen"] == clusters["last_seen"].max(initial=0)
-        order, landmarks = np.argsort(~living, kind="stable"), int(living.sum())
+        order, alive = np.argsort(~living, kind="stable"), int(living.sum())
+        remembered = aligned((slots, width, WIDTH))
+        raw = space.memory[order].transpose(1, 0, 2).reshape(width, slots * WIDTH)
+        scale_records(np.ascontiguousarray(raw), scale[space.columns], remembered)
         known = aligned((slots + len(points), width, WIDTH))
-        remembered = space.memory[order].transpose(1, 0, 2).reshape(width, slots * WIDTH)
-        scale_records(np.ascontiguousarray(remembered), scale[space.columns], known[:slots])
-        known[slots:] = points[:, space.columns]
-        known_labels = np.full(len(known) * WIDTH, OUTLIER, np.int32)
-        known_labels[: slots * WIDTH] = np.repeat(clusters["id"][order], WIDTH)
-        known_labels[slots * WIDTH :][: len(labels)] = labels
+        np.concatenate([remembered[:alive], points[:, space.columns], remembered[alive:]], out=known)
+        ids, padding = np.repeat(clusters["id"][order], WIDTH), np.full(-len(labels) % WIDTH, OUTLIER)
+        known_labels = np.concatenate(
+            [ids[: alive * WIDTH], labels, padding, ids[alive * WIDTH :]], dtype=np.int32
+        )
+        # Where clusters may touch, a few remembered records are too coarse to tell them apart.
+        first_tried = alive + len(points) if space.landscape.peaks.size else alive
         by_variable = np.zeros((scale.shape[1], blocks_for(width) * WIDTH))
         by_variable[:, :width] = scale[space.columns].T
         threshold = float(space.state["threshold"][0])
         self._width = width
-        self._model = by_variable, known, known_labels, landmarks, threshold
+        self._model = by_variable, known, known_labels, first_tried, threshold
 
     def many(self, values: NDArray[np.float64]) -> Prediction:
         """`values` has the shape (the space's variables, records)."""

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from anabranch.intake.variables import Variable
 from anabranch.simd import WIDTH
 from anabranch.stream.clusters.one_space import SPACE, Kept
+from anabranch.stream.density.looks import FLAGS, UNCHANGED, Landscape, Survey
 from anabranch.stream.explain import nearest_points, scaled
 from anabranch.stream.ids.assignment import CLUSTER, MOST_SLOTS
-from anabranch.stream.results import SubspaceSummary
+from anabranch.stream.results import FULL_SPACE, SubspaceSummary
 
 FIRST_SLOTS = 4
 
@@ -25,6 +26,7 @@ class SpaceState:
     clusters: NDArray[np.void]
     memory: NDArray[np.float64]
     columns: NDArray[np.int64]
+    landscape: Landscape
 
     @classmethod
     def new(cls, id: int, variables: tuple[Variable, ...]) -> "SpaceState":
@@ -32,7 +34,7 @@ class SpaceState:
         state["id"] = id
         width = len(variables)
         clusters, memory = np.zeros(FIRST_SLOTS, CLUSTER), np.zeros((FIRST_SLOTS, width, WIDTH))
-        return cls(id, variables, state, clusters, memory, np.arange(width))
+        return cls(id, variables, state, clusters, memory, np.arange(width), Landscape())
 
     @property
     def slots(self) -> int:
@@ -40,7 +42,25 @@ class SpaceState:
 
     @property
     def kept(self) -> Kept:
-        return self.state, self.clusters, self.memory, self.columns
+        return (
+            self.state,
+            self.clusters,
+            self.memory,
+            self.columns,
+            self.landscape.landmarks,
+            self.landscape.peaks,
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return self.memory.nbytes + self.landscape.landmarks.nbytes
+
+    def look(self, survey: Survey) -> bool:
+        """Looks for peaks in the sample. Returns whether `kept` has changed."""
+        found = self.landscape.look(survey, self.columns, subspace=self.id != FULL_SPACE)
+        if found != UNCHANGED:
+            self.state["just_looked"], self.state["of_flags"] = True, found == FLAGS
+        return found != UNCHANGED
 
     def grow(self) -> None:
         used, slots = self.slots, min(max(FIRST_SLOTS, 2 * len(self.clusters)), MOST_SLOTS)
@@ -66,6 +86,10 @@ class SpaceState:
             likes = nearest_points(scaled(remembered, shared), scaled(values[kept].T, shared), 1)
             memory[:slots] = values[:, likes.reshape(slots, WIDTH)].transpose(1, 0, 2)
         memory[:, kept] = self.memory[:, sources]
+        if len(kept) < len(variables):
+            self.landscape = Landscape()
+        elif self.landscape.peaks.size:
+            self.landscape.landmarks = np.ascontiguousarray(self.landscape.landmarks[:, sources])
         self.memory, self.variables, self.columns = memory, variables, np.arange(len(variables))
 
     def enter_window(self, mark: int) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from anabranch.compiling import leaf, step
-from anabranch.simd import WIDTH, count, larger, load, smaller, spread, square_root, store
-from anabranch.stream.points import ENDLESS, ZERO, Singles, add_square, draw, squared_distances, take
+from anabranch.simd import WIDTH, larger, load, smaller, spread, square_root, store
+from anabranch.stream.points import ENDLESS, ZERO, Singles, add_square, draw
 
 SCATTERED_FACTOR, MOST_SCATTERED = 6, 0.3
 """Noise that is over a tenth of the records would set the spacing, and so link everything. It has this many
@@ -90,14 +90,3 @@ def measure_spacing(
     # Among random points in D dimensions, the 4th neighbour is about exp(1.83 / D) times as far as the 1st.
     power = math.log(far_sum / near_sum) / 1.83 if near_sum > 0 else 1.0
     return ranked(fourths, size, kept * 9 // 10), min(max(power, 1 / width), 1.0)
-
-
-@step
-def count_neighbours(points: Singles, records: int, distance: float, seed: int) -> float:
-    """How many records lie within the distance of a record, on average over a few."""
-    query, found = np.empty(points.shape[1], np.float32), 0
-    for turn in range(8):
-        take(points, draw(seed, -1 - turn, records), query)
-        for block in range(len(points)):
-            found += count(squared_distances(points, block, query) <= distance * distance)
-    return found / 8

@@ -7,19 +7,17 @@ import numpy as np
 
 from anabranch.compiling import leaf, step
 from anabranch.simd import WIDTH
-from anabranch.stream.clusters.spacing import count_neighbours, measure_spacing, ranked
-from anabranch.stream.points import Singles
+from anabranch.stream.clusters.births import EDGE_GAP
+from anabranch.stream.clusters.spacing import measure_spacing, ranked
+from anabranch.stream.points import FLOOR, Singles
 
-FACTOR, TIGHT_FACTOR = 2.0, 1.25
-"""Times the spacing: the threshold, and the tighter distance that parts touching clusters."""
-THIN_CROWD, THIN_FACTOR = 28, 3.0
-"""Neighbours within twice the spacing. With fewer, clusters are thin lines that break easily, so the
-threshold takes this factor and the tighter distance the usual one."""
-EDGE_THINNING, EDGE_GAP = 15, 0.2
+FACTOR, FLAGS_FACTOR = 2.0, 1.55
+"""Times the spacing. Records that are mostly flags have no peaks to part them, so they are linked tighter."""
+EDGE_THINNING = 15
 """Where records fill under four dimensions, spacing grows so fast towards a cluster's edge that the factor
-is this number's root instead, as far as this gap for each variable."""
-FLOOR = 0.02
-"""Times the square root of the number of variables."""
+is this number's root instead, as far as `EDGE_GAP` for each variable."""
+STEPS = 1.5
+"""Rounded values link across this many of their steps."""
 SAMPLE = 2 * WIDTH
 KEPT = 100
 FIRST_SAMPLES, FIRST_MEASUREMENTS = 4, 8
@@ -38,17 +36,17 @@ FIELDS = [
     ("measure_at", np.int64),
     ("measured_at", np.int64),
     ("spacing", np.float64),
-    ("crowd", np.float64),
+    ("of_flags", np.int64),
     ("spacing_power", np.float64),
     ("spacing_for", np.int64),
 ]
 
 
 @step
-def learn_thresholds(
-    space: Any, points: Singles, records: int, variables: int, scale: float, seed: int
-) -> tuple[float, float]:
-    """The threshold and the tighter distance, from the 75th percentile of recent spacings at this size."""
+def learn_threshold(
+    space: Any, points: Singles, records: int, variables: int, step: float, seed: int
+) -> float:
+    """From the 75th percentile of recent spacings at this size, and the widest `step` of rounding."""
     variables = max(variables, 1)
     floor = FLOOR * math.sqrt(variables)
     due = space.age >= space.measure_at
@@ -81,13 +79,10 @@ def learn_thresholds(
             if space.spacing_records[slot] != records:
                 spacings[slot] *= (space.spacing_records[slot] / records) ** space.spacing_powers[slot]
         space.spacing, space.spacing_for = ranked(spacings, number, number * 3 // 4), records
-        crowd = count_neighbours(points, records, max(FACTOR * space.spacing, floor), seed)
-        space.crowd += (crowd - space.crowd) / min(space.age + 1, 4)
     # A subspace's variables move together, so it fills fewer dimensions than it has.
     thinning = EDGE_THINNING ** (space.spacing_power if space.correlated else 1 / variables)
     edge = min(thinning * space.spacing, EDGE_GAP * math.sqrt(variables))
-    wide, tight = (FACTOR, TIGHT_FACTOR) if space.crowd >= THIN_CROWD else (THIN_FACTOR, FACTOR)
-    return scale * max(wide * space.spacing, edge, floor), scale * max(tight * space.spacing, floor)
+    return max((FLAGS_FACTOR if space.of_flags else FACTOR) * space.spacing, edge, floor, STEPS * step)
 
 
 @leaf

@@ -16,7 +16,6 @@ class Workspace:
         length = blocks * WIDTH
         self.shape = variables, blocks
         self.column = aligned((length,), np.float64)
-        self.shift_news = np.zeros(variables, np.int64)
         self.units = aligned((variables, length + WIDTH))
         self.moments = aligned((variables, 3))
         self.correlation = aligned((variables, variables))

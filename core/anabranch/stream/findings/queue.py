@@ -8,7 +8,7 @@ from operator import neg
 
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import FULL_SPACE, Change, Finding, FindingKind
-from anabranch.stream.sentences import cluster_sentence, counted, outlier_predicate, shift_sentence
+from anabranch.stream.sentences import cluster_sentence, counted, outlier_predicate
 
 KEPT = 2_000
 REPEAT_GROUPS = 100
@@ -26,42 +26,16 @@ class QueuedFinding:
     sample_scores: list[float] = field(default_factory=list)
     clusters: int = 0
     predicate: str = ""
-    excess: float = 0.0
-
-
-@dataclass(slots=True)
-class Shift:
-    """Variables that left their usual range in the same group. Those `away` have not returned."""
-
-    rose: list[Variable]
-    fell: list[Variable]
-    spread: list[Variable]
-    figures: str
-    away: list[Variable]
-    finding: int = -1
-
-    def sentence(self, accepted: bool = False) -> str:
-        return shift_sentence(self.rose, self.fell, self.spread, self.figures, self.away, accepted)
 
 
 def _towards_one(amount: float) -> float:
     return amount / (1 + amount)
 
 
-def _score_shift(entry: QueuedFinding) -> Finding:
-    """Farther, longer and still going on all count."""
-    finding = entry.finding
-    finding.score = (
-        0.45 + 0.2 * _towards_one(entry.excess) + 0.015 * min(finding.count, 10) + 0.2 * finding.active
-    )
-    return finding
-
-
 @dataclass(slots=True)
 class FindingQueue:
     entries: dict[int, QueuedFinding] = field(default_factory=dict)
     latest: dict[str, int] = field(default_factory=dict)
-    shifts: list[Shift] = field(default_factory=list)
     next_id: int = 0
 
     def ranked(self) -> list[Finding]:
@@ -134,39 +108,10 @@ class FindingQueue:
         finding.sentence = change.sentence
         return finding
 
-    def begin_shift(self, group: int, shift: Shift, rows: list[int], excess: float) -> None:
-        """`excess` is how far the worst variable went, in widths of its usual range."""
-        entry = self._entry("shift", f"shift:{sorted(map(str, shift.away))}", group, list(shift.away))
-        for row in rows:
-            self._sample(entry, row, group, excess)
-        entry.excess = max(entry.excess, excess)
-        entry.finding.active, entry.finding.sentence = True, shift.sentence()
-        shift.finding = entry.finding.id
-        self.shifts.append(shift)
-
-    def end_shifts(self, variables: Sequence[Variable], accepted: bool) -> list[Finding]:
-        changed = []
-        for shift in self.shifts:
-            away = [name for name in shift.away if name not in variables]
-            if len(away) < len(shift.away):
-                shift.away, entry = away, self.entries[shift.finding]
-                entry.finding.active, entry.finding.sentence = bool(away), shift.sentence(accepted)
-                changed.append(_score_shift(entry))
-        self.shifts = [shift for shift in self.shifts if shift.away]
-        return changed
-
-    def prolong_shifts(self, group: int) -> list[Finding]:
-        entries = [self.entries[shift.finding] for shift in self.shifts]
-        for entry in entries:
-            entry.finding.last_group = group
-            entry.finding.count += 1
-        return [_score_shift(entry) for entry in entries]
-
     def trim(self) -> None:
         if len(self.entries) > 1.1 * KEPT:
             for finding in self.ranked()[KEPT:]:
-                if not finding.active:
-                    del self.entries[finding.id]
+                del self.entries[finding.id]
             self.latest = {subject: id for subject, id in self.latest.items() if id in self.entries}
 
     def _entry(

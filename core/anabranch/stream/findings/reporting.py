@@ -6,20 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.simd import WIDTH
-from anabranch.stream.findings.queue import FindingQueue, Shift
+from anabranch.stream.findings.queue import FindingQueue
 from anabranch.stream.ids.assignment import BIRTH_SIZE
 from anabranch.stream.model import Model, SpaceNews
 from anabranch.stream.notes import APART, BIRTH, BREAKS, LINEAGE_KINDS
 from anabranch.stream.results import FULL_SPACE, Finding, LineageEvent, ProfileRow
-from anabranch.stream.sentences import shift_figures
-from anabranch.stream.variables import shifts
 from anabranch.stream.variables.scale import GAIN
 
 SETTLING_GROUPS = 3
 """A new subspace's first clusters are how it looks, not news."""
 SUBSPACE_GAP = 0.25
 """A record apart only in a subspace makes a finding with this gap for each variable, or else with a value
-outside the usual range."""
+that far outside its scale."""
 MOST_BIRTHS = 20
 """Findings made from one group's births in one space. The largest clusters go first."""
 
@@ -62,9 +60,10 @@ class Reporter:
         return findings
 
     def _stands_out(self, notes: SpaceNews, column: int, value: float, score: float) -> bool:
-        low, high = self.model.profile[ProfileRow.USUAL_LOW : ProfileRow.USUAL_HIGH + 1, column].tolist()
+        low, high = self.model.profile[ProfileRow.SCALE_LOW : ProfileRow.SCALE_HIGH + 1, column].tolist()
         far = score * notes.result.threshold >= SUBSPACE_GAP * len(notes.space.variables) ** 0.5
-        return far or not low <= value <= high
+        margin = SUBSPACE_GAP * (high - low)
+        return far or not low - margin <= value <= high + margin
 
     def _births(self, notes: SpaceNews, born: set[int]) -> list[Finding]:
         space, result, points = notes.space, notes.result, self.model.points[notes.context // WIDTH :]
@@ -99,35 +98,3 @@ class Reporter:
         if subspace is None:
             self._born_in_full = born
         return findings
-
-    def shifts(self, news: NDArray[np.int64]) -> list[Finding]:
-        names, findings = self.model.names, []
-        for ending in (shifts.CLEARED, shifts.ACCEPTED):
-            if ended := [names[index] for index in np.flatnonzero(news == ending)]:
-                findings += self.queue.end_shifts(ended, accepted=ending == shifts.ACCEPTED)
-        if len(began := np.flatnonzero(news == shifts.BEGAN)):
-            self._begin_shift(began)
-        return findings
-
-    def _begin_shift(self, columns: NDArray[np.intp]) -> None:
-        values, profile = self.values[columns], self.model.profile[:, columns]
-        low, high = profile[ProfileRow.USUAL_LOW], profile[ProfileRow.USUAL_HIGH]
-        above, below = values > high[:, None], values < low[:, None]
-        ups, downs = above.sum(axis=1), below.sum(axis=1)
-        beyond = np.maximum(profile[ProfileRow.HIGH] - high, low - profile[ProfileRow.LOW])
-        # A variable that never varied has no width to measure by: any move counts as one width.
-        excess = beyond / np.where(high > low, high - low, beyond)
-        order = np.argsort(-excess, kind="stable").tolist()
-        worst, names = order[0], [self.model.names[columns[index]] for index in order]
-
-        records = np.flatnonzero(above[worst] if ups[worst] > downs[worst] else below[worst])
-        typical = np.sort(values[worst, records])[len(records) // 2]
-        # Without its margin, the range holds only values that the variable has had.
-        margin = (high[worst] - low[worst]) * shifts.MARGIN / (1 + 2 * shifts.MARGIN)
-        shift = Shift(
-            [], [], [], shift_figures(names[0], typical, low[worst] + margin, high[worst] - margin), names
-        )
-        for name, up, down in zip(names, ups[order].tolist(), downs[order].tolist(), strict=True):
-            (shift.rose if up > 4 * down else shift.fell if down > 4 * up else shift.spread).append(name)
-        rows = [self.row(record) for record in records[:: -(-len(records) // 5)].tolist()]
-        self.queue.begin_shift(self.group, shift, rows, float(excess[worst]))

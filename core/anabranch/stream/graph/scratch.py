@@ -11,7 +11,7 @@ from anabranch.stream.points import Doubles, Integers, Labels, Singles, blocks_f
 # The rows of each array. Python hands a kernel five arrays much faster than it would thirty.
 SUBSPACE, CENTRES, POOL = COPIES = range(3)
 RADII, QUERY, NEAR_SQUARES, SWEEP_SQUARES, TARGET_SQUARES, MISSES, RESIDUALS = SINGLES = range(7)
-HOMES, OWNERS, MARKS, UNITED, SHOWN, CULPRITS = LABELS = range(6)
+HOMES, OWNERS, MARKS, UNITED, SHOWN, CULPRITS, PARTS = LABELS = range(7)
 NUMBER, STARTS, ENTRIES, NEAR, SWEEP, TARGETS, MASKS, LEFT, ORIGINS, MEMBERS = INTEGERS = range(10)
 
 

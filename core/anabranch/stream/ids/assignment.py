@@ -1,4 +1,4 @@
-"""Lasting ids: each component takes the id of the cluster whose remembered records land in it."""
+"""Lasting ids: each part takes the id of the cluster whose remembered records land in it."""
 
 from typing import Any, NamedTuple
 
@@ -22,14 +22,19 @@ CLUSTER = np.dtype(
         (name, np.int64)
         for name in ("id", "last_seen", "sightings", "records", "apart_for", "alive", "counted_in")
     ]
-    + [("share", np.float64)]
 )
 Clusters = NDArray[np.void]
-FIELDS = [("slots", np.int64), ("next_id", np.int64), ("notes", np.int64), ("last_id", np.int64)]
+FIELDS = [
+    ("slots", np.int64),
+    ("next_id", np.int64),
+    ("notes", np.int64),
+    ("last_id", np.int64),
+    ("just_looked", np.int64),
+]
 
 
 class Ties(NamedTuple):
-    """Remembered records that must land in a component to tie it, and in one too small for an id of its own;
+    """Remembered records that must land in a part to tie it, and in one too small for an id of its own;
     and the share of the main piece's size with which another piece may split off."""
 
     votes: int = 3
@@ -37,19 +42,12 @@ class Ties(NamedTuple):
     split_share: float = 0.1
 
 
-@step
-def birth_sizes(records: int, homes: Labels, components: int, thin_edges: bool) -> Integers:
-    """The records that each component needs for an id of its own.
+class Parts(NamedTuple):
+    """What ids are given to: the components, and after them the further parts of those that were cut."""
 
-    Where a cluster's edge is thin, in few variables or correlated ones, strings of records form there by
-    chance. With `thin_edges`, a component needs more for each ball that it spans.
-    """
-    least = max(3, min(BIRTH_SIZE, records // 25))
-    needed = np.zeros(components, np.int64)
-    for home in homes:
-        so_far = needed[home]
-        needed[home] = least if so_far == 0 or not thin_edges else min(so_far + 2, 4 * least)
-    return needed
+    wholes: Integers  # each one's component
+    sizes: Integers
+    needed: Integers  # the records that it needs for an id of its own
 
 
 @leaf
@@ -82,29 +80,29 @@ def _claims(
     previous: int,
     opening: int,
 ) -> tuple[Integers, Integers, Integers]:
-    """Each slot's home (where most of it lands); each component's heir among the slots at home in it; and
-    for each component the slot that lands in it most."""
+    """Each slot's home (where most of it lands); each part's heir among the slots at home in it; and
+    for each part the slot that lands in it most."""
     homes, home_votes = np.empty(len(landings), np.int64), np.zeros(len(landings), np.int64)
     heirs, sources = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     source_votes, best_votes = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64)
-    for component in range(len(sizes)):
-        heirs[component] = sources[component] = -1
+    for part in range(len(sizes)):
+        heirs[part] = sources[part] = -1
     for slot in range(len(landings)):
         lanes, home = load(landings, (slot, 0)), -1
         left = lanes >= ZERO
         while left:
-            component = widen(landings[slot, first(left)])
-            votes = count(lanes == component)
+            part = widen(landings[slot, first(left)])
+            votes = count(lanes == part)
             # The stream runs on from this cluster's latest record into the first of this group.
-            if component == opening and landings[slot, LATEST] == opening and clusters[slot].id == previous:
+            if part == opening and landings[slot, LATEST] == opening and clusters[slot].id == previous:
                 votes = max(votes, ties.votes)
-            left &= lanes != component
-            if votes < (ties.votes if sizes[component] >= needed[component] else ties.small_votes):
+            left &= lanes != part
+            if votes < (ties.votes if sizes[part] >= needed[part] else ties.small_votes):
                 continue
-            if votes > source_votes[component]:
-                sources[component], source_votes[component] = slot, votes
-            if votes > home_votes[slot] or (votes == home_votes[slot] and sizes[component] > sizes[home]):
-                home, home_votes[slot] = component, votes
+            if votes > source_votes[part]:
+                sources[part], source_votes[part] = slot, votes
+            if votes > home_votes[slot] or (votes == home_votes[slot] and sizes[part] > sizes[home]):
+                home, home_votes[slot] = part, votes
         homes[slot] = home
         if home >= 0:
             best_votes[home] = max(best_votes[home], home_votes[slot])
@@ -123,25 +121,27 @@ def assign_ids(
     space: Any,
     clusters: Clusters,
     landings: Labels,
-    sizes: Integers,
-    needed: Integers,
+    parts: Parts,
     opening: int,
     group: int,
     ties: Ties,
     notes: Doubles,
 ) -> tuple[Integers, Integers]:
-    """Each component's id, -1 for outliers, and its slot, -1 where there is none. Adds to `notes`."""
+    """Each part's id, -1 for outliers, and its slot, -1 where there is none. Adds to `notes`."""
+    sizes, needed, cut = parts.sizes, parts.needed, np.zeros(len(parts.sizes), np.bool_)
+    for part, whole in enumerate(parts.wholes):
+        cut[part] = cut[whole] = part != whole
     homes, slots, sources = _claims(clusters, landings, sizes, needed, ties, space.last_id, np.int64(opening))
     ids, parents = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     largest_piece = np.zeros(len(landings), np.int64)
-    for component in range(len(sizes)):
-        parents[component] = ids[component] = -1
-    for component in range(len(sizes)):
-        if slots[component] < 0 and sources[component] >= 0:
-            main = homes[sources[component]]
-            parents[component] = slots[main]
-            if sizes[component] >= max(needed[component], ties.split_share * sizes[main]):
-                largest_piece[slots[main]] = max(largest_piece[slots[main]], sizes[component])
+    for part in range(len(sizes)):
+        parents[part] = ids[part] = -1
+    for part in range(len(sizes)):
+        if slots[part] < 0 and sources[part] >= 0:
+            main = homes[sources[part]]
+            parents[part] = slots[main]
+            if sizes[part] >= max(needed[part], ties.split_share * sizes[main]) and not cut[part]:
+                largest_piece[slots[main]] = max(largest_piece[slots[main]], sizes[part])
     for slot in range(len(landings)):
         cluster, heir = clusters[slot], slots[homes[slot]] if homes[slot] >= 0 else -1
         cluster.apart_for = cluster.apart_for + 1 if largest_piece[slot] else 0
@@ -158,43 +158,44 @@ def assign_ids(
                 clusters[heir].id if heir >= 0 else -1,
             )
             cluster.alive = False
-    for component in range(len(sizes)):
-        parent = parents[component]
+    for part in range(len(sizes)):
+        parent = parents[part]
         splits = (
             parent >= 0
             and clusters[parent].apart_for >= SPLIT_GROUPS
-            and sizes[component] == largest_piece[parent]
+            and sizes[part] == largest_piece[parent]
         )
+        splits |= parent >= 0 and cut[part] and space.just_looked and sizes[part] >= needed[part]
         if parent >= 0 and not splits:
-            slots[component] = parent
-        if slots[component] >= 0:
-            ids[component] = clusters[slots[component]].id
-        elif sizes[component] >= needed[component]:
-            ids[component] = space.next_id
+            slots[part] = parent
+        if slots[part] >= 0:
+            ids[part] = clusters[slots[part]].id
+        elif sizes[part] >= needed[part]:
+            ids[part] = space.next_id
             space.next_id += 1
             _record(
                 space,
                 notes,
                 SPLIT if splits else BIRTH,
-                ids[component],
+                ids[part],
                 clusters[parent].id if splits else -1,
             )
             if splits:
                 clusters[parent].sightings = clusters[parent].apart_for = 0
-            slots[component] = slot = _vacant_slot(space, clusters, group)
+            slots[part] = slot = _vacant_slot(space, clusters, group)
             if slot >= 0:
                 cluster = clusters[slot]
                 if cluster.alive:
                     _record(space, notes, EXPIRY, cluster.id, -1)
-                cluster.id, cluster.last_seen, cluster.alive = ids[component], group, True
+                cluster.id, cluster.last_seen, cluster.alive = ids[part], group, True
                 cluster.sightings = cluster.records = cluster.apart_for = 0
                 cluster.counted_in = -1
+    space.just_looked = False
     return ids, slots
 
 
 @leaf
-def count_sighting(space: Any, cluster: Any, records: int, share: float) -> None:
-    cluster.share = share if cluster.sightings == 0 else 0.9 * cluster.share + 0.1 * share
+def count_sighting(space: Any, cluster: Any, records: int) -> None:
     cluster.sightings += 1
     cluster.records += records
     if records and cluster.counted_in != space.window:

@@ -30,9 +30,9 @@ from anabranch.stream.variables.state import RECENT, RING, envelope
 BURST_WIDTHS = 5
 """A group this many times wider than the median group is a burst of spikes, and does not set the scale."""
 
-ORIGIN, GAIN, FILL, BOTTOM, TOP = range(5)
+ORIGIN, GAIN, FILL, BOTTOM, TOP, STEP = SCALE_COLUMNS = range(6)
 """The columns of `scale`, which has a row for each variable: scaled = (raw - origin) * gain, and a gap
-takes the raw value `fill`. The group's scaled values lie in [bottom, top]."""
+takes the raw value `fill`. The group's scaled values lie in [bottom, top], and are rounded to `step`."""
 
 
 @step

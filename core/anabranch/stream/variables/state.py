@@ -30,12 +30,12 @@ RING = 128
 UNLINKED, IDLE, LEFT_OUT = -1, -2, -3
 """A variable's `place` is one of these, or the index of its subspace."""
 
-_RINGS = ("lows", "highs", "minima", "maxima", "usual_lows", "usual_highs")
-_VALUES = ("minimum", "low", "median", "high", "maximum", "origin", "width", "usual_low", "usual_high")
-_COUNTS = ("seen", "usual_seen", "rises", "falls", "shifted_for", "place", "doubted_for", "contradicted_for")
+_RINGS = ("lows", "highs", "minima", "maxima")
+_VALUES = ("minimum", "low", "median", "high", "maximum", "origin", "width")
+_COUNTS = ("seen", "rises", "falls", "place", "doubted_for", "contradicted_for")
 VARIABLE = np.dtype(
     [(name, np.float64, (RING,)) for name in _RINGS]
-    + [(name, np.float64) for name in (*_VALUES, "activity")]
+    + [(name, np.float64) for name in (*_VALUES, "activity", "step")]
     + [(name, np.int64) for name in (*_COUNTS, "valley", "valley_doubts", "counter")]
 )
 Variables = NDArray[np.void]

@@ -1,0 +1,1 @@
+"""What the whole stream shows: a sample of it, and the peaks of its density."""

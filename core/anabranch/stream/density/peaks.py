@@ -1,0 +1,76 @@
+"""The peaks of a sample's density, from its graph of nearest neighbours.
+
+Each record climbs to a denser neighbour, which gives many small basins. They are joined unless a valley
+lies between them, and what is left are the peaks.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch.stream.density.basins import SIZE, SUMS, Basins, join, join_across_valleys, measure
+from anabranch.stream.density.neighbours import NEIGHBOURS, nearest_neighbours
+from anabranch.stream.points import Doubles, Integers, Singles
+
+CLIMB = 3
+"""A record climbs to one of this many nearest neighbours."""
+MOST_DIMENSIONS, FLAT_DIMENSIONS = 10, 2.5
+CLEAR, EASING = 2.5, 0.35
+"""A score that chance hardly reaches, and how much less each further valley needs after the second."""
+CLEAR_IN_DEPTH = 2.25
+"""Where records are not flat, chance valleys are faint, so one with this score vouches for the rest."""
+
+
+def find_peaks(columns: Singles, rows: Integers) -> tuple[Doubles, Integers]:
+    """For points of shape (variables, records), and their rising `rows`: each basin's centre and peak."""
+    neighbours, squares = nearest_neighbours(columns)
+    # In D dimensions, a ball that holds four times the records is 4^(1/D) times as wide.
+    growth = float(np.median(np.log(squares[:, -1] / squares[:, NEIGHBOURS // 4 - 1]))) / 2
+    dimensions = math.log(4) / max(growth, math.log(4) / MOST_DIMENSIONS)
+    density = -dimensions / 2 * np.log(squares.mean(axis=1), dtype=np.float64)
+
+    records, denser = np.arange(len(rows)), density[neighbours[:, :CLIMB]] > density[:, None]
+    uphill = _roots(np.where(denser.any(axis=1), neighbours[records, denser.argmax(axis=1)], records))
+    summits = np.flatnonzero(uphill == records)
+    number = len(summits)
+    links, shared, saddles, valleys, tried = np.zeros((5, number, number))
+    basins = Basins(
+        points=np.ascontiguousarray(columns.T),
+        of_record=np.searchsorted(summits, uphill),
+        owners=np.arange(number),
+        summits=density[summits],
+        totals=np.zeros((number, SUMS + len(columns))),
+        links=links,
+        shared=shared,
+        saddles=saddles,
+        valleys=valleys,
+        axis=np.zeros(len(columns)),
+    )
+    measure(basins, neighbours, density, np.full(len(rows), -1))
+    centres = basins.totals[:, SUMS:] / basins.totals[:, SIZE, None]
+    join(basins, rows, np.zeros(number, np.int64), tried)
+
+    peaks, parents, scores = basins.owners.copy(), np.arange(number), np.zeros(number)
+    join_across_valleys(basins, parents, scores)
+    joined = np.flatnonzero(parents != np.arange(number))
+    joined = joined[np.argsort(-scores[joined], kind="stable")]
+    for massif in set(basins.owners[joined].tolist()):
+        own = joined[basins.owners[joined] == massif]
+        real = own[: real_valleys(scores[own], dimensions)]
+        parents[real] = real
+    return centres, _roots(parents)[peaks]
+
+
+def real_valleys(scores: Doubles, dimensions: float) -> int:
+    """How many of the valleys among linked peaks, deepest first, are real. Many vouch for each other."""
+    if dimensions > FLAT_DIMENSIONS and scores[0] > CLEAR_IN_DEPTH:
+        return len(scores)
+    needed = CLEAR - EASING * np.maximum(np.arange(len(scores)) - 1, 0)
+    return int(np.flatnonzero(scores > needed).max(initial=-1)) + 1
+
+
+def _roots(parents: NDArray[np.integer]) -> Integers:
+    while not np.array_equal(parents, further := parents[parents]):
+        parents = further
+    return parents.astype(np.int64)
