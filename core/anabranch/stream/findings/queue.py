@@ -19,7 +19,7 @@ SUBSPACE_WEIGHT = 0.5
 
 
 @dataclass(slots=True)
-class QueuedFinding:
+class GrowingFinding:
     """A finding, and what it takes to add a repeat to it."""
 
     finding: Finding
@@ -34,7 +34,7 @@ def _towards_one(amount: float) -> float:
 
 @dataclass(slots=True)
 class FindingQueue:
-    entries: dict[int, QueuedFinding] = field(default_factory=dict)
+    entries: dict[int, GrowingFinding] = field(default_factory=dict)
     latest: dict[str, int] = field(default_factory=dict)
     next_id: int = 0
 
@@ -116,7 +116,7 @@ class FindingQueue:
 
     def _entry(
         self, kind: FindingKind, subject: str, group: int, variables: list[Variable], space: int = FULL_SPACE
-    ) -> QueuedFinding:
+    ) -> GrowingFinding:
         entry = self.entries.get(self.latest.get(subject, -1))
         if entry is None or group - entry.finding.last_group > REPEAT_GROUPS:
             finding = Finding(
@@ -133,14 +133,14 @@ class FindingQueue:
                 sentence="",
                 space=space,
             )
-            entry = self.entries[finding.id] = QueuedFinding(finding)
+            entry = self.entries[finding.id] = GrowingFinding(finding)
             self.latest[subject] = finding.id
             self.next_id += 1
         entry.finding.last_group = group
         return entry
 
     @staticmethod
-    def _sample(entry: QueuedFinding, row: int, group: int, score: float) -> None:
+    def _sample(entry: GrowingFinding, row: int, group: int, score: float) -> None:
         """Keeps the samples with the highest scores, highest first."""
         scores, finding = entry.sample_scores, entry.finding
         if len(scores) < SAMPLES or score > scores[-1]:
