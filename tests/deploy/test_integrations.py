@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import Producer
@@ -57,12 +58,13 @@ def column(service, name, variable):
     return [value for value in values if value == value]
 
 
-def test_influxdbs_client_writes_unchanged_and_a_retry_counts_once(service, name):
+def test_influxdbs_client_writes_unchanged_and_a_retry_counts_once(service, name, monkeypatch):
     points = [Point("pump").tag("host", "h1").field("flow", at % 7).time(T + at, "s") for at in range(100)]
     with InfluxDBClient(service.url, "unused", org="any", enable_gzip=True) as client:
         assert client.ping()
         writer = client.write_api(SYNCHRONOUS)
-        for _ in range(2):
+        for moment in (T, T + 60):  # gzip's header holds it
+            monkeypatch.setattr("gzip.time", SimpleNamespace(time=lambda moment=moment: moment))
             writer.write(name, record=points, write_precision="s")
         with pytest.raises(ApiException, match="not line protocol") as refused:
             writer.write(name, record="pump flow")
@@ -93,12 +95,14 @@ def test_prometheus_feeds_a_stream_and_an_incident_reaches_alertmanager(service,
         service.http.post("/streams/boiler/records", content=as_csv(machine(3_000), header=True))
         service.http.post("/streams/boiler/records", content=as_csv(machine(20, 3_000, 10), header=True))
         wait_for(lambda: any(alert.get("stream") == "boiler" for alert in alerts()), "Alertmanager", 120)
-        wait_for(
-            lambda: service.http.get("/streams/hosts").json().get("pending", 0) >= 30, "the samples", 120
-        )
-    idle = column(service, "hosts", "node_cpu_seconds_total{cpu=0,mode=idle}")
-    assert idle
-    assert 0 <= min(idle) <= max(idle) < 2  # seconds for each second, and not since the machine started
+
+        def rates():
+            return service.http.get("/streams/hosts").json().get("shape", {}).get("rates", [])
+
+        user = "node_cpu_seconds_total{cpu=0,mode=user}"
+        wait_for(lambda: user in rates() and service.status("hosts")["pending"] >= 30, "the counter", 120)
+    assert 0 <= column(service, "hosts", user)[-1] < 2  # seconds for each second, not since the start
+    assert "node_load1" in set(service.status("hosts")["variables"]) - set(rates())
     assert service.status("hosts")["rejected"] == 0
 
 

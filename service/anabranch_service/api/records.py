@@ -17,7 +17,7 @@ from anabranch_connectors.bus.messages import CHUNK_MEDIA_TYPE, Chunk, End, chun
 from anabranch_connectors.bus.sender import BusFull
 from anabranch_connectors.config.declaring import declared
 from anabranch_connectors.config.stream import StreamConfig, StreamInfo
-from anabranch_connectors.formats import remote_write
+from anabranch_connectors.formats import inputs, remote_write
 from anabranch_connectors.formats.choosing import formats
 from anabranch_connectors.formats.contract import NoRecords
 from anabranch_connectors.ingest.streams import Ingest
@@ -131,6 +131,7 @@ def take_records(
         batches = ingest.body(body, content_type)
         if key is None and all(batch.roles.stated.get(batch.roles.time or "") == "time" for batch in batches):
             # The senders of timed samples give no key, and the same samples again can only be a retry.
+            body = b"".join(inputs.unpacked([body]))  # gzip stamps each try with its time
             source = REQUEST + (key := _digest(body))
         live = not sending.end
         ready = [
