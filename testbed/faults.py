@@ -26,6 +26,7 @@ from testbed.links import Link
 from testbed.offline import SIZE, Offline, batches, plant, results
 from testbed.receiver import receiver
 from testbed.service import ANABRANCH, Process, Service
+from testbed.telemetry import long_form, read
 from testbed.waiting import wait_for
 
 RATE = 500
@@ -48,10 +49,10 @@ _JOB, _JOB_EVERY = {"analysis": "bootstrap", "example": "vortices", "options": {
 class Supply(threading.Thread):
     """Calls `send(table, start)` with new records at a steady rate. A record's time is its serial number."""
 
-    def __init__(self, seed, send):
+    def __init__(self, seed, send, shape=None):
         super().__init__(daemon=True)
         self.stopping, self.count, self._parts = threading.Event(), 0, []
-        self._seed, self._send = seed, send
+        self._seed, self._send, self.shape = seed, send, shape
 
     def run(self):
         while not self.stopping.wait(STEP / RATE):
@@ -62,10 +63,28 @@ class Supply(threading.Thread):
 
     def _cycle(self, index):
         table = plant(_CYCLE_GROUPS, seed=1_000 * self._seed + index)
-        return table.set_column(len(table.columns) - 1, "time", pc.add(table["time"], index * len(table)))
+        table = table.set_column(len(table.columns) - 1, "time", pc.add(table["time"], index * len(table)))
+        return self.shape(table) if self.shape else table
 
     def everything(self):
         return pa.concat_tables(self._parts).slice(0, self.count)
+
+
+def as_long(table):
+    return long_form(table.select(["time", "inlet", "humidity"]))
+
+
+def as_fleet(table):
+    """Four devices with a counter, of which one is silent now and then."""
+    serial = (table["time"].to_numpy() - _EPOCH).astype(int)
+    columns = {
+        "time": _EPOCH + serial // 4.0,
+        "device": np.char.add("d", (serial % 4).astype(str)),
+        "inlet": table["inlet"],
+        "humidity": table["humidity"],
+        "sent_total": 100.0 * serial + table["noise"].to_numpy().round(),
+    }
+    return pa.table(columns).filter((serial % 4 > 0) | (serial % 5_000 < 4_800))
 
 
 def as_csv(table, header):
@@ -114,14 +133,16 @@ class FaultRun:
 
     def supply_all(self):
         self._supply_file()
-        self._supply_requests()
+        self._supply_requests("requests")
+        self._supply_requests("long", as_long)
+        self._supply_requests("fleet", as_fleet)
 
     def __exit__(self, *_):
         self.stack.close()
 
-    def supply(self, stream, send, **settings):
+    def supply(self, stream, send, shape=None, **settings):
         self.web.http.put(f"/streams/{stream}", json=SETTINGS | settings).raise_for_status()
-        self.supplies[stream] = supply = Supply(10 * self._seed + len(self.supplies), send)
+        self.supplies[stream] = supply = Supply(10 * self._seed + len(self.supplies), send, shape)
         self.stack.callback(supply.stopping.set)
         supply.start()
 
@@ -135,21 +156,21 @@ class FaultRun:
         self.supply("file", lambda table, start: file.write(as_csv(table, header=not start)))
         self.feed("file", path, "--follow")
 
-    def _supply_requests(self):
+    def _supply_requests(self, stream, shape=None):
         http = self.stack.enter_context(httpx.Client(timeout=30, verify=False, trust_env=False))
 
         def post(table, start):
             headers = {"Idempotency-Key": str(start), "Content-Type": "text/csv"}
             while not http.is_closed:
                 with suppress(httpx.TransportError):
-                    url = f"{self._url}/api/v1/streams/requests/records"
+                    url = f"{self._url}/api/v1/streams/{stream}/records"
                     status = http.post(url, content=as_csv(table, header=True), headers=headers).status_code
                     assert status in (200, 429, 503), status
                     if status == 200:
                         return
                 time.sleep(0.2)
 
-        self.supply("requests", post)
+        self.supply(stream, post, shape, label=None if shape else SETTINGS["label"])
 
     def run(self, count):
         """Takes the faults in shuffled rounds, so that each kind comes about equally often."""
@@ -196,7 +217,8 @@ class FaultRun:
         def is_past():
             with suppress(redis.RedisError):
                 return all(
-                    stream_view(self.store, name).progress().records > count + STEP
+                    stream_view(self.store, name).progress().records * (2 if name == "long" else 1)
+                    > count + STEP
                     for name, count in counts.items()
                 )
 
@@ -223,9 +245,12 @@ class FaultRun:
     def _differences(self, stream, supply):
         supply.join(PATIENCE)
         view = stream_view(self.store, stream)
-        wait_for(lambda: (now := view.progress()).records + now.waiting >= supply.count, stream, PATIENCE)
+        wait_for(lambda: view.progress().rows >= supply.count, stream, PATIENCE)
         wait_for(lambda: self.web.http.post(f"/streams/{stream}/flush").is_success, "the flush", PATIENCE)
         status = self.web.settled(stream)
+        if supply.shape:
+            whole = read(self.folder / f"undisturbed-{stream}", supply.everything(), segment_size=2**26)
+            return self._parts_that_differ(stream, view, whole)
         order = np.concatenate([view.group(index).times for index in range(status["groups"])]) - _EPOCH
         if not np.array_equal(np.sort(order) if stream in self.merged else order, np.arange(supply.count)):
             distinct = len(np.unique(order))
@@ -233,9 +258,12 @@ class FaultRun:
         undisturbed = Offline(self.folder / f"undisturbed-{stream}", segment_size=2**26)
         undisturbed.add(*batches(supply.everything().take(order.astype(int)), 10_000))
         undisturbed.pipeline.close_group()
-        expected, found = results(undisturbed.commit()), results(view)
+        return self._parts_that_differ(stream, view, undisturbed.commit())
+
+    def _parts_that_differ(self, stream, view, undisturbed):
+        expected, found = results(undisturbed), results(view)
         differing = [part for part in expected if expected[part] != found[part]]
-        return differing + self.outputs_that_differ(stream, undisturbed.view)
+        return differing + self.outputs_that_differ(stream, undisturbed)
 
     def outputs_that_differ(self, stream, undisturbed):
         """An alert may come twice, under one id."""

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from anabranch_connectors.batches import Batch, Roles
+from anabranch_connectors.ingest.reader import Reader
 from anabranch_service.processing.pipeline import Pipeline
 from testbed.offline import Offline
 
@@ -60,7 +61,9 @@ def connections(count, seed=0):
 
 
 def variables_of(table):
-    return tuple(field.name for field in table.schema if field.name != "time" and field.type != pa.string())
+    return tuple(
+        field.name for field in table.schema if field.name != "time" and "string" not in str(field.type)
+    )
 
 
 def batch_of(table, start=0, stop=None, **stated):
@@ -78,6 +81,13 @@ def read(folder, table, sizes=(50_000,), restarts=(), **config):
         if chunks in restarts:
             restart(offline)
         start, chunks = stop, chunks + 1
+    offline.pipeline.close_group()
+    return offline.commit()
+
+
+def read_file(folder, path, **config):
+    offline = Offline(folder, **config)
+    offline.add(*Reader([str(path)], offline.view.info.config.reading))
     offline.pipeline.close_group()
     return offline.commit()
 

@@ -16,6 +16,8 @@ def test_on_three_brokers_no_fault_changes_a_result(tmp_path):
             "fed-topic": [],
             "file": [],
             "requests": [],
+            "long": [],
+            "fleet": [],
             "jobs": [],
         }
     assert run.alerts
@@ -25,4 +27,4 @@ def test_on_three_brokers_no_fault_changes_a_result(tmp_path):
 def test_embedded_no_fault_changes_a_result(tmp_path):
     with EmbeddedFaultRun(tmp_path, 0) as run:
         run.run(len(run.faults))
-        assert run.differences() == {"file": [], "requests": [], "jobs": []}
+        assert run.differences() == {"file": [], "requests": [], "long": [], "fleet": [], "jobs": []}

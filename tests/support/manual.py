@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from anabranch_connectors.formats.kdd99 import NAMES
+from testbed.telemetry import connections, fleet, long_form, steady, sunlit
 from tests.support.records import plant
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +25,21 @@ def shell_lines(page):
     return [" ".join(line.partition("  # ")[0].split()) for line in lines if line.strip()]
 
 
+def write_telemetry(folder):
+    """An inverter that stops, a pressure that doubles, and a source that floods."""
+    power, readings, log = sunlit(480, 8), steady(1_000, 1), connections(3_000).to_pandas()
+    power[402:412, 4], readings[800:, 0, 1] = 0, 2 * readings[800:, 0, 1]
+    log.loc[2_000:2_500, ["time", "src"]] = log.time[2_000], "203.0.113.9"
+    log.loc[2_501:, "time"] -= log.time[2_501] - log.time[2_000]
+    inverters = fleet(power, ("dc_power", "ac_power"), 900).rename_columns({"device": "inverter"})
+    inverters.to_pandas().to_csv(folder / "inverters.csv", index=False)
+    historian = long_form(fleet(readings, ("FT101", "PT101")).drop_columns("device"))
+    historian.to_pandas().to_csv(folder / "historian.csv", index=False)
+    log.to_csv(folder / "connections.csv", index=False)
+
+
 def write_records(folder):
+    write_telemetry(folder)
     for seed, name in enumerate(("sensors.csv", "january.csv.gz", "february.csv.gz")):
         plant(400, seed).rename(columns={"pressure in": "pressure"}).to_csv(folder / name, index=False)
     random = np.random.default_rng(0)

@@ -28,7 +28,7 @@ INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 MOST_NAMED = 8
 _VERSION = re.compile(r"(.*[ _.-])?(firmware|fw|version|revision)", re.I)
 _IDENTIFIER = re.compile(
-    r"(.*[^a-z])?((u|uu|gu)?id|(s|d|src|dst|source|dest|local|remote)?port|seq|seqno|sequence|serial)"
+    r"(.*[^a-z])?((u|uu|gu)?id|(s|d|src|dst|source|dest|local|remote)?port|(orig|resp)_p|seq|sequence|serial)"
     r"([ _.-]?(no|nr|num|number))?"
 )
 

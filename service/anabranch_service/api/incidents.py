@@ -14,6 +14,7 @@ from anabranch import InputError
 from anabranch.incidents.results import Verdict
 from anabranch_connectors.bus.messages import Accept, Judge
 from anabranch_connectors.queries.view import StreamView
+from anabranch_connectors.store.fleet import FleetSummary, fleet_of
 from anabranch_connectors.store.incidents import SILENCE, Mute, Review, StoredIncident, finding_mute
 from anabranch_connectors.store.model import NotFound, QueuedFinding
 from anabranch_connectors.store.redis_store import Conflict
@@ -78,6 +79,11 @@ def list_incidents(
     )
     items = list(islice(found, limit + 1))
     return json_response(Page(items[:limit], str(items[limit].id) if len(items) > limit else None))
+
+
+@router.get("/keys", response_model=FleetSummary, summary="List a fleet's worst keys")
+def list_keys(view: TheView) -> Response:
+    return json_response(fleet_of(view.storage))
 
 
 @router.get("/incidents/{id}", response_model=StoredIncident, summary="Get an incident")

@@ -76,7 +76,7 @@ class KeyHistory:
         least = np.partition(rank, -LISTED_KEYS)[-LISTED_KEYS] if len(rank) > LISTED_KEYS else 0
         worst = np.flatnonzero(rank >= least)
         worst = worst[np.argsort(-rank[worst], kind="stable")[:LISTED_KEYS]]
-        heat = self.heat[worst, : len(self.first_rows)].astype(float)
+        heat = self.heat[worst, : len(self.first_rows)].tolist()
         listed = [
             KeySummary(
                 key=names[code],
@@ -86,13 +86,13 @@ class KeyHistory:
                 incidents=incidents,
                 open_incidents=opened,
                 score=score,
-                surprise=spans,
+                surprise=[value or None for value in spans],
             )
             for code, (time, score, _, records, incidents, opened), spans in zip(
                 worst.tolist(),
                 keys[worst].tolist(),
-                np.where(heat > 0, heat, None).tolist(),
-                strict=True,  # type: ignore[call-overload]
+                heat,
+                strict=True,
             )
         ]
         return FleetSummary(

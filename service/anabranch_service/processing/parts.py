@@ -93,8 +93,8 @@ class Pages:
         if kind is Codes:
             return Codes(value[0], msgspec.msgpack.decode(self._joined(value[1])))
         described, shape, contents = value
-        dtype = descr_to_dtype(described if isinstance(described, str) else list(map(tuple, described)))
-        return np.frombuffer(self._joined(contents), dtype).reshape(shape).copy()
+        fields: Any = described if isinstance(described, str) else list(map(tuple, described))
+        return np.frombuffer(self._joined(contents), descr_to_dtype(fields)).reshape(shape).copy()
 
     def _paged(self, contents: memoryview) -> memoryview | list[str]:
         if len(contents) < PAGE // 8:

@@ -332,9 +332,10 @@ class Pipeline:
     def _usual_range(self, group: Records) -> np.ndarray:
         """The one that is stored, and drawn, is the detector's. Records of several keys have none."""
         column = self._shaper.shape.key_column
-        keys = pc.unique(group.text[column]).to_pylist() if column else [None]
-        ranges = np.array(self.detector.usual_range(group.variables, keys[0]))
-        return ranges if len(keys) == 1 else ranges * np.nan
+        keys = group.text[column] if column else None
+        if keys is not None and (keys[0] != keys[-1] or len(pc.unique(keys)) > 1):
+            return np.full((2, len(group.variables)), np.nan)
+        return np.array(self.detector.usual_range(group.variables, None if keys is None else keys[0].as_py()))
 
     def _count(self, group: Records, result: GroupResult, span: tuple[float, float] | None) -> None:
         progress = self.progress

@@ -200,9 +200,9 @@ class Watching:
                 self.host = None if turn.closes else self.host
                 return
         elif turn.subject[1] == PEERS and turn.urgent and not turn.closes:
-            others = (one for one in ledger.open.values() if one.key == turn.subject[0])
+            alike = (one for one in ledger.open.values() if one.key == turn.subject[0])
             if any(
-                one.alert and one.kind != PEERS and one.last_row >= turn.report.first_row for one in others
+                one.alert and one.kind != PEERS and one.last_row >= turn.report.first_row for one in alike
             ):
                 turn = turn._replace(report=replace(turn.report, pages=False))
         turn.enter(ledger, row)
@@ -261,8 +261,11 @@ def _fleet_feed(fleet: FleetWatch, ticks: FleetTicks, names: list[str], rates: t
     places = np.concatenate([own, ticks.stops[typical] - 1])
     order = np.argsort(places, kind="stable")
     places, tick = places[order], ticks.stops.searchsorted(own, "right")
-    values = np.concatenate([ticks.values[:, own], found.levels[:, typical]], axis=1).take(order, axis=1)
-    excused = np.concatenate([found.shared[:, tick], ~found.shared[:, typical]], axis=1).take(order, axis=1)
+    shared = np.isfinite(found.moves)
+    # Or a common move would upset the variables that this one helps to predict.
+    steadied = ticks.values[:, own] - np.where(shared, found.moves, 0)[:, tick]
+    values = np.concatenate([steadied, found.levels[:, typical]], axis=1).take(order, axis=1)
+    excused = np.concatenate([shared[:, tick], ~shared[:, typical]], axis=1).take(order, axis=1)
     codes = np.concatenate([ticks.keys[own] + 1, np.zeros(len(typical), np.int64)])[order]
     records = Records(
         tuple(ticks.variables), values, ticks.rows[places], ticks.times[places], pa.table({}), None, None

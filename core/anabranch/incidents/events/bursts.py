@@ -107,6 +107,9 @@ def watch_mix(
         value.in_block += 1
         if now < BLOCK or column.records < BLOCK // 4:
             continue
+        spacing = (now - waited - value.onset + 1) / max(value.peak, 1)
+        if value.peak >= _OVER and waited > _OVER * spacing:
+            value.level = 0  # it has stopped, though its level would drain only slowly
         _add(value, waited * min(1.5 * usual + RARE, (1 + usual) / 2), now, rows[index], times[index])
         if value.peak >= LEAST_BURST / 4:
             # A column such as a batch's number holds one value after another, and each is a burst.
@@ -118,7 +121,13 @@ def watch_mix(
                 )
             elif value.peak >= LEAST_BURST / 2:
                 value.in_block = 0
-                _raise(alarms[index], value, value.level / limit, usual, now)
+                _raise(
+                    alarms[index],
+                    value,
+                    value.level / limit * (value.level >= value.peak - spacing),
+                    usual,
+                    now,
+                )
                 count += value.level >= limit
     return count
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -65,20 +66,18 @@ class EventWatch:
         """`text` has an Arrow array of strings for each column."""
         first, alarms, turns = self.records, self._alarms(text, rows, times), []
         self.records += len(rows)
-        indices = np.concatenate([np.empty(0, np.int64), *(found for _, _, found, _ in alarms)])
-        sources = np.repeat(np.arange(len(alarms)), [len(found) for _, _, found, _ in alarms])
-        figures = [alarm for *_, raised in alarms for alarm in raised.tolist()]
-        order = np.argsort(indices, kind="stable").tolist()
-        indices, sources, numbers, seconds = indices.tolist(), sources.tolist(), rows, times
-        for place, at in enumerate(order):
-            index, (kind, column, *_) = indices[at], alarms[sources[at]]
+        raised = sorted(
+            (index, source, alarm)
+            for source, (_, _, indices, figures) in enumerate(alarms)
+            for index, alarm in zip(indices.tolist(), figures.tolist(), strict=True)
+        )
+        for index, alike in groupby(raised, lambda one: one[0]):
             turns += self._close_before(first + index, first)
-            cells = text[column] if kind == MIX else None
-            self._note(
-                kind, column, cells, index, first, int(numbers[index]), known(seconds[index]), figures[at]
-            )
-            if place + 1 == len(order) or indices[order[place + 1]] != index:
-                turns += self._tell(index)
+            row, time = int(rows[index]), known(times[index])
+            for _, source, alarm in alike:
+                kind, column, *_ = alarms[source]
+                self._note(kind, column, text.get(column), index, first, row, time, alarm)
+            turns += self._tell(index)
         return turns + self._close_before(self.records, first)
 
     def _alarms(
@@ -154,7 +153,7 @@ class EventWatch:
 
 
 def _report(episode: _Episode) -> Report:
-    count, values = episode.last - episode.onset + 1, having(episode.values)
+    count, values = episode.last - episode.onset + 1, having(episode.values) if episode.values else ""
     words = f"Far more records than usual had {values}."
     if episode.pace != MIX:
         seconds = max(0.0, (episode.end_time or 0) - (episode.start_time or 0))

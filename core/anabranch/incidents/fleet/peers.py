@@ -20,16 +20,16 @@ SLACK, CAP, LIMIT = 4.0, 10.0, 12.0
 """Errors beyond SLACK add up, each to at most CAP, and a sum over LIMIT is an alarm. That takes 3 ticks."""
 DRIFT_LIMIT, SPIKE_LIMIT, STRANGER = 8.0, 15.0, 4.0
 FAINT = 0.5  # the size of a drift or of a small spike, which is no reason to page yet
-CALM = 4  # ticks
+CALM, STILL = 4, 24  # ticks: without a sign, and in which the peers moved and the key did not
 _SAMPLE = 127  # keys from which a median is taken
 _SMOOTHING, _SIGMA = 1 / 8, 1.25  # the latter turns a mean absolute error into a standard deviation
 
-_MODEL = ("offset", "level", "variance", "covariance", "error", "drift", "usual_drift", "sum")
+_MODEL = ("offset", "level", "variance", "covariance", "error", "drift", "usual_drift", "sum", "last")
 SERIES = np.dtype(
     [*((name, "f8") for name in _MODEL), ("onset_time", "f8"), ("onset_row", "i8")]
-    + [(name, "i4") for name in ("ticks", "alarmed", "calm", "doubted")]
+    + [(name, "i4") for name in ("ticks", "alarmed", "calm", "doubted", "still")]
 )
-_COMMON = ("level", "mean", "smooth", "error", "peak", "low", "high")
+_COMMON = ("level", "step", "mean", "smooth", "error", "peak", "low", "high")
 COMMON = np.dtype(
     [
         *((name, "f8") for name in _COMMON),
@@ -54,7 +54,7 @@ def compare(
     commons: Any,
     watched_keys: int,
     levels: NDArray[np.float64],
-    shared: NDArray[np.bool_],
+    moves: NDArray[np.float64],
     surprise: NDArray[np.float32],
 ) -> list[Sign]:
     """Reads whole ticks, which end before `stops`.
@@ -62,7 +62,8 @@ def compare(
     Args:
         values: Of shape (variables, records). `places` has each variable's place in the state.
         watched_keys: So many keys have a detector of their own. The others are judged here in every variable.
-        levels, shared: Filled in for each variable and tick: the common level, and whether it moves.
+        levels, moves: Filled in for each variable and tick: the common level, and how far it is from its
+            mean. The latter is NaN unless the keys move together.
         surprise: Raised for each record, to 1 where its error would be an alarm if it lasted.
     """
     signs = [(0, 0, 0.0, 0.0, 0.0, 0.0, 0, 0.0) for _ in range(0)]
@@ -72,7 +73,8 @@ def compare(
         for row in range(len(values)):
             column, common, place = values[row], commons[places[row]], places[row]
             peers = _measure_level(column, keys, start, stop, all_series, place, common, sample)
-            levels[row, tick], shared[row, tick] = common.level if peers else np.nan, common.shared > 0
+            levels[row, tick] = common.level if peers else np.nan
+            moves[row, tick] = common.level - common.mean if common.shared else np.nan
             widening = (
                 _widening(column, keys, start, stop, all_series, place, common, sample) if peers else 1.0
             )
@@ -85,9 +87,13 @@ def compare(
                 unit *= widening
                 error = (value - expected) / unit if series.ticks else 0.0
                 low, high, size = expected - 2 * unit, expected + 2 * unit, 0.0
-                if not series.alarmed and not series.sum and not series.doubted:
+                series.still = series.still + (common.step > 2 * common.error) if value == series.last else 0
+                series.last = value
+                if not (series.alarmed or series.sum or series.doubted or series.still > 1):
                     series.onset_row, series.onset_time = rows[index], times[index]
-                if series.ticks < WARM_TICKS:
+                if series.still >= STILL and common.shared:
+                    size, low, high = 1.0, common.level - 2 * common.error, common.level + 2 * common.error
+                elif series.ticks < WARM_TICKS:
                     size, low, high = _strangeness(value, common), common.low, common.high
                 elif common.shared or series.alarmed or keys[index] >= watched_keys:
                     size = _judge(series, error, common.peak)
@@ -101,6 +107,7 @@ def compare(
                 if series.alarmed >= MEMORY or series.calm >= CALM:
                     size = 0.0 if series.calm else -1.0
                     series.ticks *= not size
+                    series.still = -(2**30) if size else 0
                     series.alarmed = series.calm = series.sum = series.drift = 0
                     signs.append((index, row, size, value, low, high, series.onset_row, series.onset_time))
                 elif size:
@@ -147,6 +154,16 @@ def _measure_level(
         common.shared -= common.shared > 0
         return False
     level = _median(sample, count)
+    # Among few keys, one that strays would shift the median to its side.
+    low, high, near = 0, count, 2 * SLACK * error / count
+    while level - sample[low] > near > 0 and 2 * (high - low - 1) > count:
+        low += 1
+    while sample[high - 1] - level > near > 0 and 2 * (high - low - 1) > count:
+        high -= 1
+    level = (
+        (sample[(low + high) // 2] + sample[(low + high - 1) // 2]) / 2 if high - low > 0.6 * count else level
+    )
+    common.step = abs(level - common.level) if common.ticks > 8 else 0.0
     common.level, common.error, common.ticks = level, _SIGMA * error / count, common.ticks + 1
     common.smooth += (level - common.smooth) * max(_SMOOTHING, 1 / common.ticks)
     chance = 4 * _SIGMA / np.sqrt(count)  # how far a median of independent keys may stray, in their errors

@@ -34,12 +34,12 @@ class FleetTicks(NamedTuple):
 
 
 class FleetEvidence(NamedTuple):
-    """By variable and tick, `levels` has the typical key's value, and `shared` whether all move."""
+    """By variable and tick, `levels` and `moves` are as in `peers.compare`."""
 
     turns: list[Turn]
     surprise: NDArray[np.float32]
     levels: NDArray[np.float64]
-    shared: NDArray[np.bool_]
+    moves: NDArray[np.float64]
 
 
 @dataclass(slots=True)
@@ -94,9 +94,9 @@ class FleetWatch:
             self.commons[self.places[name]] = 0
         self.rates = list(rates)
         levels = np.empty((len(places), len(ticks.stops)))
-        shared, surprise = np.empty(levels.shape, np.bool_), np.zeros(len(ticks.rows), np.float32)
+        moves, surprise = np.empty_like(levels), np.zeros(len(ticks.rows), np.float32)
         state = self.series, self.commons, self.watched_keys
-        signs = peers.compare(*ticks[1:], places, *state, levels, shared, surprise)
+        signs = peers.compare(*ticks[1:], places, *state, levels, moves, surprise)
         # A key's variables are told together, in an order that does not depend on the columns'.
         signs.sort(key=lambda sign: (sign[0], ticks.variables[sign[1]]))
         # A key is told apart only by its peers' records, so only at the end of its tick.
@@ -112,7 +112,7 @@ class FleetWatch:
         ):
             news.append((index, partial(self._come_and_go, list(changes), index, ticks, names)))
         turns = [turn for _, tell in sorted(news, key=lambda item: item[0]) for turn in tell()]
-        return FleetEvidence(turns, surprise, levels, shared)
+        return FleetEvidence(turns, surprise, levels, moves)
 
     def forget(self, keys: int | slice, variable: str) -> None:
         """Learns these keys' variable afresh. An alarm in it ends within a few ticks."""

@@ -1,7 +1,7 @@
 """Numbers for a stream's keys and names, in the order in which they first came."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -31,10 +31,12 @@ class Codes:
     def of(self, cells: pa.Array) -> NDArray[np.int64]:
         encoded = pc.dictionary_encode(cells)
         codes, distinct = self._codes, encoded.dictionary.to_pylist()
-        new = [name for name in distinct if name not in codes][: self.limit - len(codes)]
-        codes.update(zip(new, count(len(codes))))
-        self.names += new
-        return np.array([codes.get(name, -1) for name in distinct], np.int64)[np.from_dlpack(encoded.indices)]
+        found = np.fromiter(map(codes.get, distinct, repeat(-1)), np.int64, len(distinct))
+        new = np.flatnonzero(found < 0)[: self.limit - len(codes)]
+        found[new] = len(codes) + np.arange(len(new))
+        self.names += [distinct[at] for at in new.tolist()]
+        codes.update(zip(self.names[len(codes) :], found[new].tolist(), strict=True))
+        return found[np.from_dlpack(encoded.indices).astype(int)]
 
 
 def codes_of(cells: pa.Array) -> NDArray[np.int64]:

@@ -90,7 +90,7 @@ class _Sample:
         )
         counts = np.unique(self.times, return_counts=True, equal_nan=False)[1]
         self.moments, self.repeating = len(counts), 2 * counts[counts > 1].sum() >= len(records)
-        present = np.isfinite(records.values).any(axis=1)
+        present = np.isfinite(records.values).sum(axis=1)
         self.numbers = {
             name: records.values[row] for row, name in enumerate(records.variables) if present[row]
         }
@@ -222,13 +222,12 @@ def _structure(sample: _Sample, given: Shape, urgency: Urgency) -> Shape | None:
 
 
 def is_series_after_series(records: Records, shape: Shape) -> bool:
-    """Whether long records come one whole series after another, as many exports list them."""
+    """Whether long records come one whole series after another, as many exports list them, or may yet."""
     sample = _Sample(records)
-    if shape.value == FRAGMENTS:
+    if shape.value == FRAGMENTS or not sample.timed:
         return False
-    return 4 * np.count_nonzero(np.diff(sample.series((*shape.by, *shape.names)).codes)) < len(records) and (
-        sample.timed and (np.any(np.diff(sample.times) < 0) or not sample.codes(shape.names[0]).any())
-    )
+    changes = np.count_nonzero(np.diff(sample.series((*shape.by, *shape.names)).codes))
+    return bool(4 * changes < len(records) and (not changes or np.any(np.diff(sample.times) < 0)))
 
 
 def _differ_in_kind(values: NDArray[np.float64], codes: NDArray[np.int64]) -> bool:

@@ -12,7 +12,7 @@ from anabranch_service.processing.grouping import Records, Waiting
 
 def picked(records: Records, which: NDArray[np.int64] | NDArray[np.bool_]) -> Records:
     """A copy of the records at these places, or where this is true."""
-    places = np.flatnonzero(which) if which.dtype == np.bool_ else which
+    places = np.flatnonzero(which) if which.dtype == np.bool_ else np.asarray(which, np.int64)
     return replace(
         records,
         values=records.values.take(places, axis=1),

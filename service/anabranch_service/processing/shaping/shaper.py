@@ -209,12 +209,9 @@ class Shaper:
             records = _with_keys(records, self.shape.by, column)
         if self.only:
             records = restricted(records, self.only, self.where, self.shape)
-        if self.shape.waits and len(records) and records.times is not None:
-            waits = np.diff(records.times, prepend=self.last_time)[np.newaxis]
-            records, self.last_time = (
-                replace(records, variables=(WAIT,), values=waits),
-                float(records.times[-1]),
-            )
+        if self.shape.waits and len(records) and (times := records.times) is not None:
+            waits, self.last_time = np.diff(times, prepend=self.last_time), float(times[-1])
+            records = replace(records, variables=(WAIT,), values=waits[np.newaxis])
         if self.widening and len(records):
             names = self.widening.names_of(records)
             if (over := names < 0).any():
