@@ -20,7 +20,8 @@ def _read(content: Content) -> Iterator[Piece]:
     pieces = JsonRecords(content.columns).from_values(_records(content), "line")
     for piece in series.with_roles(pieces, series.LONG_ROLES):
         if series.NAME not in piece.table.column_names:  # pivoted, with a column for each field
-            piece.roles = dict.fromkeys(piece.table.column_names, "value") | piece.roles
+            for name in piece.table.column_names:
+                piece.roles.setdefault(name, "value")
         yield piece
 
 
@@ -30,7 +31,9 @@ def _records(content: Content) -> Iterator[tuple[int, Any]]:
         for block in content.blocks()
         for line in block.data.decode(errors="replace").split("\n")[:-1]
     )
-    rows, header, types = csv.reader(lines), [], []
+    rows = csv.reader(lines)
+    header: list[str] = []
+    types: list[str] = []
     try:
         for row in rows:
             if not any(row) or row[0].startswith("#"):

@@ -132,7 +132,7 @@ def _fields(
 
 def _values(cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each cell's number, and whether it is text instead."""
-    offsets, data = (np.frombuffer(cells.buffers()[at], kind) for at, kind in ((1, np.int32), (2, np.uint8)))
+    offsets, data = np.frombuffer(cells.buffers()[1], np.int32), np.frombuffer(cells.buffers()[2], np.uint8)
     initials = data[offsets[cells.offset : cells.offset + len(cells)]]
     is_text, is_word = initials == ord('"'), initials > ord("9")
     numbers = np.where(is_word, initials | 32 == ord("t"), np.nan)

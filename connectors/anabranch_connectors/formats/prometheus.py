@@ -81,7 +81,8 @@ def _read_exposition(content: Content) -> Iterator[Piece]:
                 keys, name = name_series(
                     {**sample.labels, "__name__": sample.name}, content.columns.options.by
                 )
-                samples.append((sample.timestamp and float(sample.timestamp), keys, name, sample.value))
+                time = None if sample.timestamp is None else float(sample.timestamp)
+                samples.append((time, keys, name, sample.value))
                 sums_up = family.type in ("histogram", "summary") and sample.name != family.name
                 if family.type == "counter" or sums_up:
                     counters[name] = "counter"

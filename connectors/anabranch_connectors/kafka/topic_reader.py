@@ -53,7 +53,7 @@ class TopicChanged(ConnectionError):
     """The topic was deleted, replaced or cut back, or its consumer stalled. A new reader sorts that out."""
 
 
-def _integers(values: Iterable[int], count: int) -> NDArray[np.int64]:
+def _integers(values: Iterable[Any], count: int) -> NDArray[np.int64]:
     return np.fromiter(values, np.int64, count)
 
 
@@ -149,8 +149,9 @@ class TopicReader:
             return _NOTHING
         return self._release(asked)
 
-    def _hold(self, messages: list[Message]) -> None:
-        now, ended = time.monotonic(), {}
+    def _hold(self, messages: list[Any]) -> None:
+        now = time.monotonic()
+        ended: dict[int, int] = {}
         for event in (events := list(filter(Message.error, messages))):
             error = event.error()
             if error.code() == KafkaError._PARTITION_EOF:

@@ -224,7 +224,8 @@ def _times(group: OpenedGroup) -> NDArray[np.float64]:
 
 
 def _sort_keys(group: OpenedGroup, query: RecordQuery, places: NDArray[np.intp]) -> pa.Array:
-    name, numbers = query.sort, None
+    name = query.sort
+    numbers: np.ndarray | None = None
     if name == "time":
         numbers = _times(group)
     elif name == "surprise":

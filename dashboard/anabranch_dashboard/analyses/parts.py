@@ -156,7 +156,8 @@ def _add_coastlines(
     frame: plotting.figure, field: xr.DataArray, extent: Extent, like: plotting.figure | None
 ) -> None:
     # Linked maps share one copy of the points.
-    if drawn := [line for line in (like.renderers if like else ()) if line.name == "coastlines"]:  # type: ignore[union-attr]
+    renderers: Any = like.renderers if like else ()
+    if drawn := [line for line in renderers if line.name == "coastlines"]:
         source = drawn[0].data_source
     elif (points := _coastlines_of(field, extent)) is not None:
         source = ColumnDataSource({"x": points[0], "y": points[1]}, syncable=False)
@@ -164,7 +165,7 @@ def _add_coastlines(
         return
     # A dark line on a pale one shows on every colour.
     for colour, width, alpha in (("white", 2.4, 0.5), (INK, 0.9, 1.0)):
-        style = {"color": colour, "line_width": width, "alpha": alpha, "line_join": "round"}
+        style: dict[str, Any] = {"color": colour, "line_width": width, "alpha": alpha, "line_join": "round"}
         frame.line("x", "y", source=source, level="annotation", name="coastlines", **style)
 
 
