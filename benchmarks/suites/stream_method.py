@@ -2,10 +2,10 @@
 
 One core, in memory, groups of 1,000 as row-major arrays, best of three passes. Anabranch gets the raw
 values and no setting. The peers get log-scaled, range-normalised KDD99 and settings tuned on its labels:
-MiniBatchKMeans with k = 10 (`partial_fit` and `predict`), DBSCAN with eps 0.8 on each group, and River's
-DBSTREAM (threshold 1.3, fading 0.001, clean-up 100; `learn_one` and `predict_one`). The two slow peers are
-timed on every tenth group. The 40-variable streams have no duplicates: one is ten blocks of four correlated
-variables (ten subspaces), the other five blobs.
+MiniBatchKMeans with k = 10 (`partial_fit` on float32, and its `labels_`), DBSCAN with eps 0.8 on each
+group, and River's DBSTREAM (threshold 1.3, fading 0.001, clean-up 100; `learn_one` and `predict_one`).
+The two slow peers are timed on every tenth group. The 40-variable streams have no duplicates: one is ten
+blocks of four correlated variables (ten subspaces), the other five blobs.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ def anabranch(groups, **settings):
 
 def k_means(groups):
     model = MiniBatchKMeans(10, n_init=1, random_state=0)
-    return [model.partial_fit(group).predict(group) for group in groups]
+    return [model.partial_fit(group).labels_ for group in groups]
 
 
 def dbscan(groups):
@@ -46,7 +46,9 @@ def rate(method, groups, repeats=3, **settings):
 
 
 def normalised(values):
-    return np.ascontiguousarray((values - values.min(axis=0)) / np.maximum(np.ptp(values, axis=0), 1e-12))
+    return np.ascontiguousarray(
+        (values - values.min(axis=0)) / np.maximum(np.ptp(values, axis=0), 1e-12), np.float32
+    )
 
 
 def speed_rows(name, raw, prepared):

@@ -1,7 +1,7 @@
 """The stream method on other shapes of data.
 
-One core, the whole method with no setting, beside MiniBatchKMeans (k = 10, `partial_fit` and `predict`) on
-the same groups. MiniBatchKMeans finds no subspaces, outliers or changes, and only ten clusters.
+One core, the whole method with no setting, beside MiniBatchKMeans (k = 10, `partial_fit` and `labels_`) on
+the same groups as float32. MiniBatchKMeans finds no subspaces, outliers or changes, and only ten clusters.
 """
 
 import time
@@ -76,7 +76,6 @@ def rows():
     with one_core():
         for case, make, variables, size, number in SHAPES:
             groups = groups_of(make(random, size * number, variables), size)
-            yield Row(
-                case, rate(anabranch, groups, 2), "records/s", "MiniBatchKMeans", rate(k_means, groups, 2)
-            )
+            peer = rate(k_means, [group.astype(np.float32) for group in groups], 2)
+            yield Row(case, rate(anabranch, groups, 2), "records/s", "MiniBatchKMeans", peer)
         yield long_run(random)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numba.core import event
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
@@ -367,23 +366,9 @@ class SubspaceStream:
         )
 
 
-class _FirstCompilation(event.Listener):
-    def __init__(self, announce: Callable[[], object] | None) -> None:
-        self.announce = announce
-
-    def on_start(self, _: event.Event) -> None:
-        announce, self.announce = self.announce, None
-        if announce:
-            announce()
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-def warm_up(on_compile: Callable[[], object] | None = None) -> None:
-    """Loads every kernel. If they are not cached yet, calls `on_compile` and compiles them."""
-    with event.install_listener("numba:compile", _FirstCompilation(on_compile)):
-        stream = SubspaceStream()
-        group = np.sin(np.arange(MIN_GROUP_SIZE)).repeat(2).reshape(-1, 2)  # with a subspace
-        stream.update(group)
-        stream.predict(group)
+def warm_up() -> None:
+    """Loads every kernel, and compiles those that are not cached yet."""
+    stream = SubspaceStream()
+    group = np.sin(np.arange(MIN_GROUP_SIZE)).repeat(2).reshape(-1, 2)  # with a subspace
+    stream.update(group)
+    stream.predict(group)

@@ -45,7 +45,7 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
     for space in (*saved["spaces"], *saved["dormant"]):
         space["state"] = _converted(space["state"], _SPACE, SPACE)
         space["clusters"] = _converted(space["clusters"], _CLUSTER, CLUSTER)
-        space |= {"landmarks": [(0, 0, 32), b""], "peaks": [(2, 0), b""], "looks": [0, 0, 0]}
+        space |= {"landmarks": [(0, 0, 32), b""], "peaks": [(2, 0), b""], "looks": [0, 0, 0, 0, False]}
 
     sample, recent = StreamSample.empty(len(saved["names"])), _read(arrays["recent"], float)
     if recent.size and not saved["settings"]["threshold"]:

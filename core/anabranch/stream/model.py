@@ -24,7 +24,7 @@ from anabranch.stream.subspaces import windows
 from anabranch.stream.subspaces.arrangement import Arrangement
 from anabranch.stream.subspaces.linking import LINK
 from anabranch.stream.variables.intake import take_in
-from anabranch.stream.variables.scale import BOTTOM, GAIN, SCALE_COLUMNS, STEP, TOP, scale_records
+from anabranch.stream.variables.scale import BOTTOM, GAIN, SCALE_COLUMNS, TOP, scale_records
 from anabranch.stream.variables.state import LEFT_OUT, UNLINKED, new_variables
 
 LEARNING_GROUPS, LEARNING_RECORDS = 4, 400
@@ -181,11 +181,10 @@ class Model:
         sample.add(values, self.settings.seed)
         due = [space for space in subspaces if space.landscape.due <= sample.seen]
         survey = Survey(
-            sample=sample, profile=self.profile, steps=self.variables["step"], seed=self.settings.seed
+            sample=sample, scale=self.scale, steps=self.variables["step"], seed=self.settings.seed
         )
         if full.landscape.due <= sample.seen:
             survey.find_steps()
-            self.scale[:, STEP] = survey.steps * self.scale[:, GAIN]
             if full.look(survey):
                 self._listed = None
         if due and min(due, key=lambda space: space.landscape.due).look(survey):

@@ -56,7 +56,7 @@ class _SavedSpace:
     memory: _Array
     landmarks: _Array
     peaks: _Array
-    looks: tuple[int, int, int]
+    looks: tuple[int, int, int, int, bool]
 
     @classmethod
     def of(cls, space: SpaceState) -> "_SavedSpace":
@@ -69,7 +69,7 @@ class _SavedSpace:
             memory=_Array.of(space.memory[: space.slots]),
             landmarks=_Array.of(found.landmarks),
             peaks=_Array.of(found.peaks),
-            looks=(found.began, found.looked, found.due),
+            looks=(found.began, found.looked, found.due, found.valleys, found.settled),
         )
 
     def read(self) -> SpaceState:
@@ -85,12 +85,12 @@ class _SavedSpace:
 
 
 @dataclass
-class _Version:
+class _StreamFormat:
     format: int
 
 
 @dataclass
-class _Snapshot(_Version):
+class _Snapshot(_StreamFormat):
     settings: StreamSettings
     progress: StreamProgress
     names: tuple[Variable, ...]
@@ -137,7 +137,7 @@ def save(model: Model, progress: StreamProgress) -> bytes:
 
 def restore(data: bytes) -> tuple[Model, StreamProgress]:
     try:
-        version = msgspec.msgpack.decode(data, type=_Version).format
+        version = msgspec.msgpack.decode(data, type=_StreamFormat).format
         if version == 1:
             data = msgspec.msgpack.encode(format_1.upgrade(msgspec.msgpack.decode(data)))
         elif version != FORMAT:

@@ -5,6 +5,7 @@ lies between them, and what is left are the peaks.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +23,20 @@ CLEAR_IN_DEPTH = 2.25
 """Where records are not flat, chance valleys are faint, so one with this score vouches for the rest."""
 
 
-def find_peaks(columns: Singles, rows: Integers) -> tuple[Doubles, Integers]:
-    """For points of shape (variables, records), and their rising `rows`: each basin's centre and peak."""
+class Peaks(NamedTuple):
+    """Each basin's centre and peak; how many valleys there were, and how many of them part peaks."""
+
+    centres: Doubles
+    peaks: Integers
+    valleys: int
+    real_valleys: int
+
+
+def find_peaks(columns: Singles, rows: Integers, earlier: int = 0) -> Peaks:
+    """For points of shape (variables, records), and their rising `rows` in the stream.
+
+    If the `earlier` look found several real valleys, as many need less to stay.
+    """
     neighbours, squares = nearest_neighbours(columns)
     # In D dimensions, a ball that holds four times the records is 4^(1/D) times as wide.
     growth = float(np.median(np.log(squares[:, -1] / squares[:, NEIGHBOURS // 4 - 1]))) / 2
@@ -55,11 +68,12 @@ def find_peaks(columns: Singles, rows: Integers) -> tuple[Doubles, Integers]:
     join_across_valleys(basins, parents, scores)
     joined = np.flatnonzero(parents != np.arange(number))
     joined = joined[np.argsort(-scores[joined], kind="stable")]
+    credit, valleys = EASING * min(max(earlier - 1, 0), 2), 0
     for massif in set(basins.owners[joined].tolist()):
         own = joined[basins.owners[joined] == massif]
-        real = own[: real_valleys(scores[own], dimensions)]
-        parents[real] = real
-    return centres, _roots(parents)[peaks]
+        real = own[: real_valleys(scores[own] + credit * (np.arange(len(own)) < earlier), dimensions)]
+        parents[real], valleys = real, valleys + len(real)
+    return Peaks(centres=centres, peaks=_roots(parents)[peaks], valleys=len(joined), real_valleys=valleys)
 
 
 def real_valleys(scores: Doubles, dimensions: float) -> int:
