@@ -14,7 +14,7 @@ test: .venv/synced-dev
 test-lowest: | $(UV)
 	$(UV) venv --quiet --clear .venv-lowest
 	$(UV) pip install --quiet --python .venv-lowest --resolution lowest-direct --editable . 'pytest>=8' 'pytest-timeout>=2.3' 'hypothesis>=6.120'
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/pytest tests/test_smoke.py
+	.venv-lowest/bin/pytest tests/test_smoke.py
 
 lint: .venv/synced-dev
 	$(BIN)/ruff check .

@@ -33,6 +33,8 @@ RATE = 500
 """Records a second into each stream."""
 STEP = 130
 """Records in one sending: no multiple of the group size, so that faults fall inside groups."""
+AHEAD = 1_500
+"""Records that a supply may run ahead, so that a machine that is busy with other work can catch up."""
 PATIENCE = 180
 # No group is cut by the clock, so an undisturbed run has the same groups.
 SETTINGS = {
@@ -53,9 +55,12 @@ class Supply(threading.Thread):
         super().__init__(daemon=True)
         self.stopping, self.count, self._parts = threading.Event(), 0, []
         self._seed, self._send, self.shape = seed, send, shape
+        self.allowed = AHEAD
 
     def run(self):
         while not self.stopping.wait(STEP / RATE):
+            if self.count >= self.allowed:
+                continue
             while sum(map(len, self._parts)) < self.count + STEP:
                 self._parts.append(self._cycle(len(self._parts)))
             self._send(pa.concat_tables(self._parts).slice(self.count, STEP), self.count)
@@ -180,6 +185,8 @@ class FaultRun:
         for index, self._fault in enumerate(plan[:count]):
             if index % _JOB_EVERY == 0:
                 self.jobs.append(self._answer("POST", "/jobs", json=_JOB)["id"])
+            for supply in self.supplies.values():
+                supply.allowed = supply.count + AHEAD
             time.sleep(self.random.uniform(0, 0.5))
             self._since = time.monotonic()
             with ExitStack() as self.afterwards:
@@ -213,6 +220,9 @@ class FaultRun:
 
     def _wait_until_past(self, counts, after="the start"):
         """Work has resumed once every stream has grouped a record that was made after the fault."""
+
+        for supply in self.supplies.values():
+            supply.allowed = max(supply.allowed, supply.count + AHEAD // 2)
 
         def is_past():
             with suppress(redis.RedisError):
