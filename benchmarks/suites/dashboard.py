@@ -1,13 +1,13 @@
 """The dashboard
 
 Headless Chromium at 1440 x 900, with no GPU, shares the two cores with the service and the sender. Groups
-hold 1,000 records. A group's delay runs from before it is posted until the river that holds it is painted,
-at five groups a second. A click's runs from the release of the button until both graphs are painted, each
-time for a group not seen before. The 20 tabs speak the page's protocol and draw nothing, which leaves out
-the browsers' own CPU; the stream is fed as fast as it will go, before, with and after them
-(medians of twelve turns). The last rows open the Records tab, with its river and two graphs, on the heaviest
-shapes of the `interfaces` suite. Their floor is a file with three Bokeh figures of 1,000 points, plus the
-library's layout of the two graphs. Each is the better of two.
+hold 1,000 records. A group's delay runs from before it is posted until the river that holds it is painted, at
+five groups a second. A click's runs from the release of the button until both graphs are painted, each time
+for a group not seen before, or until an incident's chart and records are. The 20 tabs speak the page's
+protocol and draw nothing, which leaves out the browsers' own CPU; the stream is fed as fast as it will go,
+before, with and after them (medians of twelve turns). The last rows open the Records tab, with its river and
+two graphs, on the heaviest shapes of the `interfaces` suite. Their floor is a file with three Bokeh figures
+of 1,000 points, plus the library's layout of the two graphs. Each is the better of two.
 """
 
 import threading
@@ -71,7 +71,9 @@ def delays(service, client, browser):
             arrivals = group_delays(page, client, name, source())
             yield Row(f"A group reaches the screen, p95, {label}", p95(arrivals), "ms", goal="under 500 ms")
             clicks = click_delays(page, client.status(name)["groups"])
-            yield Row(f"A click draws its graphs, p95, {label}", p95(clicks), "ms", goal="under 300 ms")
+            yield Row(f"A click draws its graphs, p95, {label}", p95(clicks), "ms", goal="under 200 ms")
+            if clicks := incident_delays(page):
+                yield Row(f"A click shows an incident, p95, {label}", p95(clicks), "ms", goal="under 200 ms")
 
 
 def p95(values):
@@ -96,9 +98,23 @@ def click_delays(page, groups, clicks=20):
     delays = []
     for group in range(groups - 10, groups - 10 - 4 * clicks, -4):
         page.evaluate("painted.length = 0")
-        click_at(page, "river", group + 0.5, 100)
+        click_at(page, "river", group + 0.5, 150)
         found = page.wait_for_function("painted.find((frame) => frame.panels.includes('graphs'))")
         delays.append(found.json_value()["at"] - page.evaluate("clicked"))
+        page.wait_for_timeout(200)
+    return delays
+
+
+def incident_delays(page, clicks=20):
+    delays = []
+    for link in page.locator("[data-incident] a").all()[:clicks]:
+        page.evaluate("painted.length = 0")
+        link.click()
+        found = [
+            f"painted.find((frame) => frame.panels.includes('{name}'))" for name in ("chart", "affected")
+        ]
+        painted = max(page.wait_for_function(frame).json_value()["at"] for frame in found)
+        delays.append(painted - page.evaluate("clicked"))
         page.wait_for_timeout(200)
     return delays
 

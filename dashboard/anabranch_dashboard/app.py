@@ -35,9 +35,16 @@ _HEADERS = {
 
 
 def mount_dashboard(
-    app: FastAPI, store: object, pages: dict[str, Page] | None = None, public_url: str | None = None
+    app: FastAPI,
+    store: object,
+    pages: dict[str, Page] | None = None,
+    public_url: str | None = None,
+    guarded: bool = False,
 ) -> None:
-    """Adds the pages, their scripts and their websocket. Pages reach shared objects through `app.state`."""
+    """Adds the pages, their scripts and their websocket. Pages reach shared objects through `app.state`.
+
+    A `guarded` service has a token, so its viewers have signed in.
+    """
     threadpool_limits(1, "blas")  # a click's small matrices must not wait for a core that the stream is using
     app.state.store = store
     app.state.hubs = {}
@@ -64,6 +71,7 @@ def mount_dashboard(
                 request.scope.get("root_path", "") + "/",
                 url_of,
                 _bokeh_scripts(screen),
+                access=("read" if visit.read_only else "full") if guarded else "",
             )
             return HTMLResponse(html, screen.status, _HEADERS)
 

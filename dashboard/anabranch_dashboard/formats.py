@@ -1,10 +1,14 @@
 """Numbers, names and times as people read them. All times are shown in UTC."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import chain
+from os.path import commonprefix
 
-from anabranch_dashboard.palette import cluster_colour, subspace_colour
+from anabranch_dashboard.palette import subspace_colour
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -14,6 +18,7 @@ def count(value: float, noun: str = "") -> str:
     return f"{value:,.0f} {noun}{'' if value == 1 else 's'}" if noun else f"{value:,.0f}"
 
 
+@lru_cache(maxsize=1_024)  # most of a table's cells, and often the same few values
 def number(value: float | None) -> str:
     """A raw value: whole numbers in full, others to five digits."""
     if value is None or not math.isfinite(value):
@@ -44,6 +49,13 @@ def moment(time: float | None) -> str:
     return f"{_EPOCH + timedelta(seconds=time):%Y-%m-%d %H:%M:%S}"
 
 
+def clock_labels(times: list[float]) -> list[str]:
+    """For an axis: as much of each time as tells it from the others."""
+    days = (max(times) - min(times)) / 86_400
+    part = slice(0, 10) if days > 30 else slice(5, 16) if days > 0.2 else slice(11, 19)
+    return [moment(time)[part] for time in times]
+
+
 def duration(seconds: float) -> str:
     for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
         if seconds >= 2 * size:
@@ -57,6 +69,31 @@ def shortened(name: object, most: int) -> str:
     return text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
 
 
+def shortened_apart(names: Iterable[object], most: int = 20) -> dict[str, str]:
+    """Each name's label. Those that would be cut to the same text keep the part in which they differ.
+
+    >>> list(shortened_apart(["plant.line_1.bearing.celsius", "plant.line_2.bearing.celsius"]).values())
+    ['plant…line_1.beari…', 'plant…line_2.beari…']
+    """
+    labels = {str(name): shortened(name, most) for name in names}
+    for alike in _sharing(labels):
+        shared = len(commonprefix(alike))  # noqa: RUF071 (these are no paths)
+        start = max(0, shared - most // 4)
+        for name in alike:
+            head, rest = name[: min(start, most // 4)], name[start:]
+            labels[name] = f"{head}…{rest[: most - len(head) - 3]}…"
+    for place, name in enumerate(chain.from_iterable(_sharing(labels)), 1):
+        labels[name] = f"{labels[name][:-4]}… #{place}"
+    return labels
+
+
+def _sharing(labels: dict[str, str]) -> list[list[str]]:
+    names = defaultdict(list)
+    for name, label in labels.items():
+        names[label].append(name)
+    return [alike for alike in names.values() if len(alike) > 1]
+
+
 FILTERS: dict[str, Callable[..., str]] = {
     "counted": count,
     "number": number,
@@ -64,6 +101,5 @@ FILTERS: dict[str, Callable[..., str]] = {
     "percent": percent,
     "moment": moment,
     "duration": duration,
-    "cluster_colour": cluster_colour,
     "subspace_colour": subspace_colour,
 }

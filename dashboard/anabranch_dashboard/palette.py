@@ -1,5 +1,6 @@
 """Colours, safe for colour blindness. They come from Paul Tol's sets and Okabe and Ito's."""
 
+import math
 from functools import lru_cache
 
 INK = "#1c2733"
@@ -9,12 +10,16 @@ GRID = "#edf0f4"
 ACCENT = "#0b6bb5"
 OUTLIER = "#d55e00"
 WARNING = "#e69f00"
+ALERT = "#b3261e"
+HEAT = ("#e3ebf3", "#fbe3a6", "#f4a95a", "#d9552c", "#8c1414")
+"""From calm to worst. It darkens all the way, so it reads without colour too."""
 OTHER = "#c3cad3"
 """For what has no colour of its own: small clusters taken together, masked cells."""
 
 HUES = ("#4477aa", "#44aa99", "#ddcc77", "#aa4499", "#88ccee", "#117733", "#cc6677", "#332288", "#999933")
 _PALE = ("#77aadd", "#ee8866", "#44bb99", "#eedd88", "#ffaabb", "#99ddff", "#bbcc33", "#b7a3e3")
 _SHADES = ((0, 0.0), (255, 0.4), (0, 0.35), (255, 0.62), (255, 0.2))
+_APART = 65
 
 
 @lru_cache(maxsize=4096)
@@ -30,6 +35,19 @@ def cluster_colour(cluster: int, space: int = 0) -> str:
     towards, share = _SHADES[turn % len(_SHADES)]
     channels = bytes.fromhex(HUES[(hue + 4 * space) % len(HUES)][1:])
     return "#" + bytes(round(value + (towards - value) * share) for value in channels).hex()
+
+
+@lru_cache(maxsize=256)
+def colours_apart(clusters: tuple[int, ...], space: int = 0) -> dict[int, str]:
+    """For clusters seen together. Each keeps its own colour, unless an earlier one's is too like it."""
+    chosen: dict[int, str] = {}
+    room = {cluster_colour(index): float(_APART) for index in range(len(HUES) * len(_SHADES))}
+    for cluster in clusters:
+        offers = (cluster_colour(cluster + step, space) for step in range(len(room)))
+        chosen[cluster] = colour = max(offers, key=room.__getitem__)
+        taken = bytes.fromhex(colour[1:])
+        room = {offer: min(gap, math.dist(bytes.fromhex(offer[1:]), taken)) for offer, gap in room.items()}
+    return chosen
 
 
 def subspace_colour(subspace: int) -> str:

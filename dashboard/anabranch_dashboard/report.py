@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,28 @@ from threadpoolctl import threadpool_limits
 
 from anabranch.stream.results import WindowSummary
 from anabranch_connectors.queries.view import StreamView
+from anabranch_connectors.store.fleet import fleet_of
 from anabranch_connectors.store.model import NotFound, QueuedFinding
+from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.blank import report_page
 from anabranch_dashboard.stream.focus import Focus
 from anabranch_dashboard.stream.panel import Frame, Panel, encode
-from anabranch_dashboard.stream.panels import PANELS, findings, lanes
+from anabranch_dashboard.stream.panels import PANELS, findings, fleet, lanes
+from anabranch_dashboard.stream.panels.graphs import chosen_spaces
 from anabranch_dashboard.stream.scene import Archive, Scene
 from anabranch_dashboard.templating import script_json
 
 _MOST_WINDOWS = 50
 _MOST_PAGES = 8
-_MOST_TRACED = 50
+_MOST_TRACED, _MOST_CLUSTERS, _MOST_KEYS = 50, 24, 10
+_NEVER_IGNORED = {
+    "chart": ("variable",),
+    "graphs": ("space",),
+    "picked": ("space",),
+    "outliers": ("space", "within"),
+    "search": ("space", "within", "key"),
+}
+"""Fields that would change these panels, so a focus that has one must not get the frame without it."""
 _GRAPHS, _GRAPHS_OF_SMALL_GROUPS, _SMALL_GROUP = 8, 24, 200
 
 Choice = dict[str, Any]
@@ -36,49 +48,69 @@ def write_report(view: StreamView, path: Path) -> None:
 
 
 def stored_frames(view: StreamView) -> dict[str, Any]:
-    """What `StoredFrames` in static/frames.js reads."""
+    """What `StoredFrames` in static/frames.js reads. The page offers only what it finds here."""
     whole = Scene(Archive(view), view.status(), Focus(), offline=True)
-    listed = findings.listed(whole)
+    listed, reported = findings.reported(whole), whole.archive.reported_incidents
     windows = view.windows(limit=_MOST_WINDOWS)
     graphs = _graphs(whole, listed)
     modes: list[Choice] = [{}, {"mode": "counts"}]
     each_window: list[Choice] = [{}, *({"window": window.id} for window in windows)]
     each_finding: list[Choice] = [{}, *({"finding": finding.id} for finding in listed)]
-    groups = sorted({choice["group"] for choice in graphs if choice})
-    no_window = (
-        "This report leaves that out, to stay small. windows.json describes every window and subspace."
-    )
-    no_graph = "This report holds the graphs of only a few groups. Click the river for the nearest one."
-    no_trace = "This report holds the traces of only its top findings and their variables."
-    choices: dict[str, tuple[list[Choice], str]] = {
-        "river": (modes, ""),
-        "findings": ([{}, *({"kind": kind} for kind in findings.KINDS)], ""),
-        "variables": (each_window, no_window),
-        "lanes": ([a | b for a, b in product([{}, *_pages(windows)], modes)], no_window),
-        "agreement": (each_window, ""),
-        "traces": ([*each_finding, *_variables(whole, listed)], no_trace),
-        "samples": (each_finding, ""),
-        "graphs": (graphs, no_graph),
-        "picked": (graphs, ""),
+    each_incident: list[Choice] = [{"incident": incident.id} for incident in reported]
+    clusters = bands.largest(whole.river())[:_MOST_CLUSTERS]
+    keys = [each.key for each in fleet_of(view.storage).keys]
+    choices: dict[str, list[Choice]] = {
+        "incidents": [{}, {"only": "open"}, {"only": "alerts"}],
+        "river": modes,
+        "findings": [{}, *({"kind": kind} for kind in findings.KINDS)],
+        "incident": each_incident,
+        "chart": each_incident,
+        "affected": each_incident,
+        "fleet": [{}, *({"page": page} for page in range(1, math.ceil(len(keys) / fleet.PER_PAGE)))],
+        "key": [{}, *({"key": key} for key in keys[:_MOST_KEYS])],
+        "variables": each_window,
+        "lanes": [a | b for a, b in product([{}, *_pages(windows)], modes)],
+        "agreement": each_window,
+        "traces": [*each_finding, *_variables(whole, listed)],
+        "samples": each_finding,
+        "graphs": graphs,
+        "picked": graphs,
+        "search": [{}, *({"cluster": cluster} for cluster, _ in clusters)],
     }
     ranges = {finding.id: findings.destination(whole, finding) for finding in listed}
+    panels = {panel.name: _store(panel, whole, ranges, choices.get(panel.name, [{}])) for panel in PANELS}
+    for name in ("graphs", "picked"):
+        panels[name]["stored"] |= _default_spaces(whole, graphs)
     return {
-        "panels": {p.name: _store(p, whole, ranges, *choices.get(p.name, ([{}], ""))) for p in PANELS},
-        "windows": [(window.id, window.first_group) for window in windows],
-        "groups": groups,
+        "panels": panels,
+        "windows": [(window.id, window.first_group, window.last_group) for window in windows],
+        "groups": sorted({choice["group"] for choice in graphs if choice}),
+        "missing": Frame(problem="This report leaves that out, to stay small."),
     }
 
 
-def _store(panel: Panel, whole: Scene, ranges: dict[int, Any], choices: list[Choice], missing: str) -> Choice:
+def _store(panel: Panel, whole: Scene, ranges: dict[int, Any], choices: list[Choice]) -> Choice:
     stored = {}
     for choice in choices:
         # A finding's traces are drawn for the range that a click on it zooms to.
         zoom = ranges.get(choice.get("finding", ""), {})
         focus = Focus(**choice, first=zoom.get("first"), last=zoom.get("last"))
-        key = "&".join(f"{field}={choice[field]}" for field in sorted(choice))
-        stored[key] = msgspec.Raw(panel.encoded(Scene(whole.archive, whole.status, focus, offline=True)))
-    fields = sorted({field for choice in choices for field in choice})
-    return {"tab": panel.tab, "fields": fields, "stored": stored, "missing": Frame(problem=missing)}
+        stored[_key(choice)] = msgspec.Raw(panel.encoded(replace(whole, focus=focus)))
+    fields = {field for choice in choices for field in choice}.union(_NEVER_IGNORED.get(panel.name, ()))
+    return {"tab": panel.tab, "fields": sorted(fields), "stored": stored}
+
+
+def _key(choice: Choice) -> str:
+    return "&".join(f"{field}={choice[field]}" for field in sorted(choice))
+
+
+def _default_spaces(whole: Scene, graphs: list[Choice]) -> dict[str, str]:
+    """A group's frame is also that of the subspace which it shows unasked."""
+    plain = [choice for choice in graphs if choice.keys() == {"group"}]
+    shown = [chosen_spaces(replace(whole, focus=Focus(**choice)))[-1].id for choice in plain]
+    return {
+        _key(choice | {"space": id_}): _key(choice) for choice, id_ in zip(plain, shown, strict=True) if id_
+    }
 
 
 def _pages(windows: list[WindowSummary]) -> Iterator[Choice]:

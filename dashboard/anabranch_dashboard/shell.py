@@ -33,9 +33,18 @@ def fill(document: Document, screen: Screen) -> Block:
 
 
 def live_page(
-    screen: Screen, body: Block, token: str, root: str, url_of: Callable[[Path], str], bokeh: list[str]
+    screen: Screen,
+    body: Block,
+    token: str,
+    root: str,
+    url_of: Callable[[Path], str],
+    bokeh: list[str],
+    access: str,
 ) -> str:
-    """`token` names the Bokeh session, and `bokeh` lists Bokeh's scripts. Their URLs all follow `root`."""
+    """`token` names the Bokeh session, and `bokeh` lists Bokeh's scripts. Their URLs all follow `root`.
+
+    `access` is "full" or "read" for a viewer who has signed in, and empty if the service has no token.
+    """
     assets = _SHELL_ASSETS + screen.assets
     styles, scripts = (map(url_of, _of_kind(assets, kind)) for kind in (".css", ".js"))
     return _render(
@@ -44,6 +53,7 @@ def live_page(
         {"token": token},
         root=root,
         navigation=NAVIGATION,
+        access=access,
         styles=_tags('<link rel="stylesheet" href="{}">', (root + url for url in styles)),
         scripts=_tags('<script src="{}"></script>', (root + url for url in (*bokeh, *scripts))),
         documents=Markup("{}"),
@@ -67,6 +77,7 @@ def offline_page(screen: Screen) -> str:
         {"docid": "report"},
         root="",
         navigation={},
+        access="",
         styles=_tags("<style>{}</style>", (Markup(p.read_text("utf-8")) for p in _of_kind(assets, ".css"))),
         scripts=_tags("<script>{}</script>", (Markup(s.replace("</script", r"<\/script")) for s in scripts)),
         documents=script_json(serialize_json({"report": document.to_json(deferred=False)})),

@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from anabranch_dashboard.formats import FILTERS
+from anabranch_dashboard.incidents import length_of, sentence_of, title_of
 
 
 @cache
@@ -20,7 +21,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(FILTERS)
+    environment.filters.update(FILTERS, length_of=length_of, sentence_of=sentence_of, title_of=title_of)
     return environment
 
 

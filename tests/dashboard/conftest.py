@@ -21,7 +21,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, kernels):
-    """Its stream "plant" has three windows, and ends within a shift."""
+    """Its stream "plant" has three windows."""
     with Service(tmp_path_factory.mktemp("service")) as service:
         with Client(service.url) as client:
             client.send("plant", next(plant(100)))

@@ -11,7 +11,7 @@ from anabranch.stream.results import SubspaceSummary
 from anabranch_connectors.queries.answers import River
 from anabranch_dashboard import formats
 from anabranch_dashboard.layout import card, stats, table
-from anabranch_dashboard.palette import HUES, OUTLIER, cluster_colour
+from anabranch_dashboard.palette import HUES, OUTLIER, cluster_colour, colours_apart
 from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.focus import Focus, read_focus
 from anabranch_dashboard.stream.panels.variables import arrange
@@ -35,6 +35,7 @@ def river(sizes, outliers):
         records,
         clusters,
         outliers,
+        times,
         ids,
         sizes,
         0 * groups,
@@ -97,6 +98,21 @@ def test_the_hues_and_the_outliers_colour_stay_apart_in_colour_blindness(deficie
 
 def test_clusters_born_near_each_other_differ_in_colour():
     assert len({cluster_colour(cluster) for cluster in range(100, 145)} - {OUTLIER}) == 45
+
+
+@given(st.sets(st.integers(0, 10).map(lambda turn: 45 * turn) | st.integers(0, 500), max_size=24))
+def test_clusters_that_are_seen_together_never_share_a_colour(clusters):
+    colours = colours_apart(tuple(sorted(clusters)))
+    assert len(set(colours.values())) == len(clusters)
+    assert all(colours[oldest] == cluster_colour(oldest) for oldest in sorted(clusters)[:1])
+
+
+@given(st.sets(st.tuples(*[st.sampled_from(["a", "b", "ab"])] * 3)))
+def test_names_that_differ_anywhere_get_different_labels(parts):
+    names = [
+        f"plant.north.line_{a}.compressor.stage_{b}.bearing_{c}.temperature.celsius" for a, b, c in parts
+    ]
+    assert len(set(formats.shortened_apart(names).values())) == len(names)
 
 
 def test_a_damaged_link_keeps_the_values_that_fit():

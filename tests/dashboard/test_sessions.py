@@ -80,6 +80,7 @@ def test_a_tab_that_draws_nothing_is_sent_no_more_until_it_does(pages, client):
     ("query", "panel", "problem"),
     [
         ("tab=records&group=5000", "graphs", "has 100 groups"),
+        ("tab=incident&incident=9999", "incident", "no incident 9,999"),
         ("window=77", "variables", "no window 77"),
         ("tab=records&variable=nothing", "traces", "no variable 'nothing'"),
         ("tab=records&finding=999999", "traces", "no finding 999,999"),
@@ -99,7 +100,7 @@ def test_no_cookie_reaches_the_page_and_no_made_up_token_opens_a_session(service
     assert httpx.get(f"{service.url}/streams/none", timeout=60).status_code == 404
 
 
-def test_a_read_only_tab_says_what_expired_and_outlives_a_restart(browser, tmp_path, kernels):
+def test_a_read_only_tab_outlives_a_restart_and_viewers_sign_out_and_in(browser, tmp_path, kernels):
     secrets = {"ANABRANCH_TOKEN": TOKEN, "ANABRANCH_READ_TOKEN": READ_TOKEN}
     with (
         Service(tmp_path, "--disk-budget", "2MB", env=secrets) as service,
@@ -114,8 +115,10 @@ def test_a_read_only_tab_says_what_expired_and_outlives_a_restart(browser, tmp_p
             page.goto(f"{service.url}/streams/plant?tab=records&group=3")
             problem = page.locator("[data-panel=graphs][data-problem]")
             assert "disk budget" in problem.get_attribute("data-problem")
-            page.locator("[data-finding]").first.wait_for()
-            assert page.get_by_role("button", name="Mute").count() == 0
+            page.locator("[data-incident]").first.wait_for()
+            see(page, "Read-only")
+            assert page.locator("[data-request]").count() > 0
+            assert page.locator("[data-request]").filter(visible=True).count() == 0
 
             service.stop()
             see(page, "The connection to the service was lost")
@@ -126,3 +129,18 @@ def test_a_read_only_tab_says_what_expired_and_outlives_a_restart(browser, tmp_p
             axis_ends_at(page, 100)
             assert page.locator("#connection").is_hidden()
             assert focus(page) == {"tab": "records", "group": "3"}
+
+            page.get_by_role("button", name="Sign out").click()
+            page.locator("input[type=password]").wait_for()
+            assert not page.context.cookies()
+
+        with visit(browser, f"{service.url}/streams/plant?incident=0", allowed=refusals, token=TOKEN) as page:
+            assert page.get_by_text("Read-only").count() == 0
+            page.context.clear_cookies()
+            page.get_by_role("button", name="Real").click()
+            see(page, "You are signed out, so nothing was changed.")
+            page.get_by_role("link", name="Sign in again").click()
+            page.locator("input[type=password]").fill(TOKEN)
+            page.keyboard.press("Enter")
+            page.get_by_role("button", name="Real").click()
+            see(page, "Incident 0 is marked: real.")

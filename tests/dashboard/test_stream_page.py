@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from anabranch_dashboard.palette import cluster_colour
+from anabranch_dashboard.stream.focus import read_focus
 from testbed.browser import click_at, point_at, visit, wait_until_drawn
+from testbed.offline import machine
 from testbed.plant import plant, wide
 from testbed.waiting import wait_for
 from tests.dashboard.page import (
@@ -18,6 +20,7 @@ from tests.dashboard.page import (
     WINDOW_STRIP,
     axis_ends_at,
     data,
+    drag,
     focus,
     model,
     open_tab,
@@ -93,6 +96,7 @@ def test_a_user_goes_from_home_through_all_four_levels_of_a_live_replay(browser,
 def test_a_finding_leads_to_its_moment_traces_and_records_and_a_url_brings_them_back(browser, service):
     finding = findings(service, kind="outlier")[0]
     with visit(browser, f"{service.url}/streams/plant") as page:
+        page.get_by_role("button", name="Findings").click()
         page.get_by_label("Kind of finding").select_option("outlier")
         page.locator(f"[data-finding='{finding['id']}'] a").click()
         for _ in ("clicked", "reloaded"):
@@ -104,7 +108,7 @@ def test_a_finding_leads_to_its_moment_traces_and_records_and_a_url_brings_them_
             wait_until_drawn(page)
         page.go_back()
         see(page, "move together in window 2")
-        assert focus(page) == {"kind": "outlier"}
+        assert focus(page) == {"queue": "findings", "kind": "outlier"}
         page.goto(f"{service.url}/streams/plant")
         wait_until_drawn(page)
         axis_ends_at(page, 100)
@@ -121,7 +125,7 @@ def test_a_selection_shows_in_both_graphs_and_the_table_and_dragging_zooms(brows
         xs, rows = data(page, "graphs.nodes", "subspace_x"), data(page, "graphs.nodes", "row")
         assert len(selected) > 10
         assert all(xs[index] < 168 for index in selected)
-        assert set(map(int, focus(page)["rows"].split(","))) <= {rows[index] for index in selected}
+        assert set(read_focus(focus(page)).selected) == {rows[index] for index in selected}
 
         drag(page, "river", (30.5, RIVER_MIDDLE), (55.5, RIVER_MIDDLE))
         axis_ends_at(page, 56)
@@ -132,16 +136,11 @@ def test_a_selection_shows_in_both_graphs_and_the_table_and_dragging_zooms(brows
         page.wait_for_function(f"{model('river.bands')}.data.tip.includes('Outlier share')")
 
 
-def drag(page, figure, start, end):
-    point_at(page, figure, *start)
-    page.mouse.down()
-    point_at(page, figure, *end, steps=4)
-    page.mouse.up()
-
-
-def test_muting_and_accepting_change_the_queue_and_a_cluster_keeps_its_colour(browser, service):
-    shift = next(finding for finding in findings(service, kind="shift") if finding["active"])
-    with visit(browser, f"{service.url}/streams/plant?tab=clusters&kind=shift") as page:
+def test_muting_and_accepting_change_the_queue_and_a_cluster_keeps_its_colour(browser, service, client):
+    client.send("risen", machine(3_000))
+    client.send("risen", machine(1_000, 3_000, rise=12))
+    shift = next(finding for finding in findings(service, "risen", kind="shift") if finding["active"])
+    with visit(browser, f"{service.url}/streams/risen?kind=shift") as page:
         entry = page.locator(f"[data-finding='{shift['id']}']")
         entry.get_by_role("button", name="Accept as normal").click()
         entry.get_by_text("Ongoing").wait_for(state="detached")
@@ -150,13 +149,17 @@ def test_muting_and_accepting_change_the_queue_and_a_cluster_keeps_its_colour(br
         page.get_by_label("Which findings").select_option("muted")
         entry.get_by_role("button", name="Unmute").click()
         see(page, "No finding is muted.")
-        assert not next(found for found in findings(service) if found["id"] == shift["id"])["active"]
+        assert not next(found for found in findings(service, "risen") if found["id"] == shift["id"])["active"]
 
-        for source in ("river.bands", "lineage.bands"):
-            colours = dict(zip(data(page, source, "tip"), data(page, source, "colour"), strict=True))
-            assert colours["Cluster 1"] == cluster_colour(1)
+        page.goto(f"{service.url}/streams/plant?tab=clusters")
+        wait_until_drawn(page)
+        river, lineage = (
+            dict(zip(data(page, source, "tip"), data(page, source, "colour"), strict=True))
+            for source in ("river.bands", "lineage.bands")
+        )
+        assert lineage.items() <= river.items()
         swatch = page.locator(".profiles b").get_by_text("Cluster 1", exact=True).locator("i")
-        assert cluster_colour(1) in swatch.get_attribute("style")
+        assert river["Cluster 1"] in swatch.get_attribute("style")
         assert "Cluster 0 was born" in data(page, "lineage.marks", "tip")
 
 
@@ -173,7 +176,7 @@ def test_the_tables_of_clusters_and_outliers_can_be_of_a_subspace(browser, servi
         page.wait_for_function(
             f"{rows}.join() === '{','.join(str(item['row']) for item in ask('outliers')[:50])}'"
         )
-        assert page.get_by_role("link", name="CSV").get_attribute("href").endswith(f"&space={space}")
+        assert f"&space={space}&" in page.get_by_role("link", name="CSV").get_attribute("href")
 
         open_tab(page, "Clusters")
         page.get_by_role("button", name="All", exact=True).click()
@@ -190,13 +193,13 @@ def test_names_and_values_stay_text_in_the_page_its_tooltips_and_its_exports(bro
     records = pd.DataFrame(values, columns=[MARKUP, "$$x$$ @tip &amp;", '"><script>alert(2)</script>'])
     client.send("hostile", records.assign(**{"<b>note</b>": "=1+1", "text": MARKUP}))
     with visit(browser, f"{service.url}/streams/hostile") as page:
-        page.locator("[data-slot=moves]").get_by_text(MARKUP).wait_for()
+        page.locator("[data-slot=moves]").get_by_title(MARKUP).wait_for()
         node = data(page, "variables.nodes", "variable").index(MARKUP)
         where = [data(page, "variables.nodes", axis)[node] for axis in "xy"]
         point_at(page, "variables", *where)
         page.locator(".bk-tooltip-content").get_by_text(MARKUP).wait_for()
         click_at(page, "variables", *where)
-        page.locator("[data-slot=traces]").get_by_text(MARKUP).wait_for()
+        page.locator("[data-slot=traces]").get_by_title(MARKUP).wait_for()
         page.locator("[data-slot=picked]").get_by_text(MARKUP).first.wait_for()
         for tab, slot in (("Subspaces", "lanes"), ("Clusters", "profiles"), ("Outliers", "outliers")):
             open_tab(page, tab)
@@ -254,10 +257,10 @@ def test_the_axis_shows_record_time_and_can_span_a_minute_of_it(browser, service
 def test_a_quick_second_click_and_a_slow_click_both_count(browser, service):
     with visit(browser, f"{service.url}/streams/plant", (1440, 1400)) as page:
         axis_ends_at(page, 100)
-        page.mouse.click(680, 300)
-        page.mouse.click(1280, 300)
+        page.mouse.click(680, 360)
+        page.mouse.click(1280, 360)
         page.wait_for_url(lambda url: "group=8" in url)
-        page.mouse.click(680, 300, delay=500)
+        page.mouse.click(680, 360, delay=500)
         page.wait_for_url(lambda url: "group=1" in url)
 
 

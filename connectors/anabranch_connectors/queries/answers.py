@@ -108,8 +108,9 @@ class Distinction:
 class ClusterProfile:
     """A lasting cluster over a range of groups.
 
-    The rest is drawn from `sample_group`, where it was largest, and is empty if that group has expired.
-    `commonest` gives, for each text column, its commonest values with their shares.
+    Its medoid is that of `sample_group`, where it was largest, and is None if that group has expired.
+    `commonest` gives, for each text column, its commonest values with their shares of `counted` records:
+    all that are on disk, or over a long range those of evenly spaced groups.
     """
 
     id: int
@@ -122,19 +123,20 @@ class ClusterProfile:
     medoid: Record | None = None
     apart: list[Distinction] = field(default_factory=list)
     commonest: dict[str, list[tuple[str, float]]] = field(default_factory=dict)
+    counted: int = 0
 
 
 @dataclass
 class Agreement:
-    """How well a subspace stands in for the full space, over a sample of `groups` groups.
+    """How well a subspace stands in for the full space, over the records of `groups` groups together.
 
-    `clusters` is the adjusted Rand index and `outliers` the Jaccard index.
+    `clusters` is the adjusted Rand index and `outliers` the Jaccard index, or None if neither space has any.
     """
 
     space: int
     groups: int
     clusters: float
-    outliers: float
+    outliers: float | None
 
 
 @dataclass

@@ -7,13 +7,12 @@ from contextlib import suppress
 from itertools import count
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
 from anabranch.stream.explain import blame
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow
 from anabranch.stream.scores import agreement
 from anabranch_connectors.queries.answers import Agreement, ClusterProfile, Distinction, Outlier
-from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.store import segments
 from anabranch_connectors.store.model import Expired, GroupDetail
 from anabranch_connectors.store.points import BEST_GROUP, FIRST, ID, LAST, SIZE, SpacePoint
@@ -24,6 +23,8 @@ SUBSPACE_GROUPS = 4_096
 """A subspace's outliers are ranked over at most this many groups, the newest of the range."""
 COMPARED_CLUSTERS = 30
 """A cluster is set against this many, the largest, however many are asked for."""
+_COUNTED_RECORDS, _COUNTED_GROUPS, _SAMPLED_GROUPS = 600_000, 1_000, 64
+"""Text is counted in full up to the first two. Beyond, in at most so many groups for each cluster."""
 _DISTINCT = 0.1  # in usual ranges
 
 
@@ -98,18 +99,59 @@ def cluster_profiles(storage: StreamStorage, space: int, total: SpacePoint) -> l
                 for column in group.columns(group.space(space)):
                     ranges.setdefault(group.variables[column], float(widths[column]))
     _set_apart(profiles, ranges)
+    _count_text(
+        storage, space, profiles, total.records <= _COUNTED_RECORDS and total.groups <= _COUNTED_GROUPS
+    )
     return profiles
 
 
 def _describe(profile: ClusterProfile, group: GroupDetail) -> None:
-    """Fills in what the cluster's records in this group show."""
+    """Takes the cluster's medoid from this group."""
     result = group.space(profile.space)
-    profile.sample_group, inside = group.index, result.labels == profile.id
+    profile.sample_group = group.index
     profile.medoid = group.record(int(result.clusters[result.clusters[:, 0] == profile.id, 2][0]))
-    members = group.text.take(as_arrow(np.flatnonzero(inside))) if group.text.num_columns else group.text
-    for name, column in zip(members.column_names, members.columns, strict=True):
-        counts = sorted(pc.value_counts(column.drop_null()).to_pylist(), key=lambda item: -item["counts"])
-        profile.commonest[name] = [(item["values"], item["counts"] / len(members)) for item in counts[:3]]
+
+
+def _count_text(storage: StreamStorage, space: int, profiles: list[ClusterProfile], everything: bool) -> None:
+    """Fills in `commonest`. A cluster's records vary from group to group, so no one group stands for it."""
+    wanted: dict[int, list[int]] = defaultdict(list)
+    for profile in profiles:
+        life = profile.last_group - profile.first_group + 1
+        # Powers of two, so that clusters share the groups that are read.
+        step = 1 if everything else 1 << (life // _SAMPLED_GROUPS).bit_length()
+        spaced = range(-(-profile.first_group // step) * step, profile.last_group + 1, step)
+        for index in {*spaced, profile.sample_group}:
+            wanted[index].append(profile.id)
+    texts, labels = [], []
+    for segment in segments.segments(storage, min(wanted), max(wanted)) if wanted else ():
+        frames = segments.frames_of(storage, segment, segment.first, segment.last)
+        with suppress(Expired):
+            for group in segments.opened_groups([frame for frame in frames if frame.group in wanted]):
+                if len(group.packed_text) and (result := group.space(space)):
+                    texts.append(group.text)
+                    ids = wanted[group.frame.group]
+                    labels.append(result.labels if everything else _only(result.labels, ids))
+    if not texts:
+        return
+    text, clusters = pa.concat_tables(texts, promote_options="default"), np.concatenate(labels)
+    by_id = {profile.id: profile for profile in profiles}
+    for profile in profiles:
+        profile.counted = int(np.count_nonzero(clusters == profile.id))
+    for name, column in zip(text.column_names, text.columns, strict=True):
+        encoded = column.combine_chunks().dictionary_encode()
+        codes = np.from_dlpack(encoded.indices.fill_null(-1)).astype(np.int64)
+        pairs, counts = np.unique((clusters.astype(np.int64) << 32 | codes)[codes >= 0], return_counts=True)
+        for id_, profile in by_id.items():
+            start, stop = pairs.searchsorted([id_ << 32, (id_ + 1) << 32])
+            top = start + np.argsort(-counts[start:stop], kind="stable")[:3]
+            profile.commonest[name] = [
+                (encoded.dictionary[int(pairs[at]) % 2**32].as_py(), int(counts[at]) / profile.counted)
+                for at in top
+            ]
+
+
+def _only(labels: np.ndarray, clusters: list[int]) -> np.ndarray:
+    return np.where(np.isin(labels, clusters), labels, OUTLIER)
 
 
 def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None:
@@ -144,14 +186,17 @@ def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None
 
 
 def agreements(storage: StreamStorage, groups: Iterable[int]) -> list[Agreement]:
-    scores = defaultdict(list)
+    """Over the groups' records together. A mean of the groups' own figures would count empty ones alike."""
+    labels = defaultdict(list)
     for frame, point in (each for index in groups for each in segments.read_points(storage, index, index)):
         if len(point.spaces) > 1:
             with suppress(Expired):
                 full, *subspaces = segments.read_spaces(frame)
                 for subspace in subspaces:
-                    scores[subspace.id].append(agreement(full.labels, subspace.labels))
-    return [
-        Agreement(space, len(pairs), *np.mean(pairs, axis=0).tolist())
-        for space, pairs in sorted(scores.items())
-    ]
+                    labels[subspace.id].append((full.labels, subspace.labels))
+    found = []
+    for space, pairs in sorted(labels.items()):
+        both = np.hstack(pairs)
+        clusters, outliers = agreement(*both)
+        found.append(Agreement(space, len(pairs), clusters, outliers if (both == OUTLIER).any() else None))
+    return found

@@ -10,6 +10,8 @@ from anabranch_connectors.store.storage import StatusSnapshot
 
 IDLE_AFTER = 10.0
 BEHIND_AFTER = 5.0
+STOPPED_AFTER = 60.0
+"""A stream with no group yet is idle after this long without a record."""
 
 
 def status_of(info: StreamInfo, snapshot: StatusSnapshot) -> StreamStatus:
@@ -50,5 +52,6 @@ def _state(progress: Progress, lag: float, idle: bool) -> State:
     if progress.silent:
         return "silent"
     if not progress.groups:
-        return "collecting" if progress.waiting or lag else "empty"
+        stopped = idle and time.time() - (progress.last_record_at or 0) > STOPPED_AFTER
+        return "empty" if not (progress.waiting or lag) else "idle" if stopped else "collecting"
     return "idle" if idle else "live"

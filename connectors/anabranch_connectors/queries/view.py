@@ -42,7 +42,7 @@ from anabranch_connectors.store.points import Point, merge_spaces
 from anabranch_connectors.store.storage import StreamStorage
 from anabranch_connectors.store.windows import read_windows
 
-_AGREEMENT_GROUPS = 12
+AGREEMENT_GROUPS = 24
 
 _finding = msgspec.msgpack.Decoder(QueuedFinding).decode
 _lineage = msgspec.msgpack.Decoder(list[LineageEntry]).decode
@@ -235,7 +235,7 @@ class StreamView:
     def agreement(self, first: int | None = None, last: int | None = None) -> list[Agreement]:
         first, last = self._range(first, last)
         first = max(first, segments.first_stored_group(self.storage) or 0)
-        sample = np.linspace(first, last, max(0, min(_AGREEMENT_GROUPS, last - first + 1))).round()
+        sample = np.linspace(first, last, max(0, min(AGREEMENT_GROUPS, last - first + 1))).round()
         return details.agreements(self.storage, map(int, sample))
 
     def waiting(self) -> ProvisionalLabels:

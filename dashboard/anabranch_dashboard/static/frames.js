@@ -37,13 +37,14 @@ class Board {
     this.set(source, { data });
   }
 
-  show(name, { html = {}, data = {}, heights = {}, facts = {}, problem = "" }) {
+  show(name, { html = {}, tables = {}, data = {}, heights = {}, facts = {}, problem = "", absent = false }) {
     const panel = document.querySelector(`[data-panel="${name}"]`);
     if (panel && problem) panel.dataset.problem = problem;
     else if (panel) delete panel.dataset.problem;
+    panel?.classList.toggle("absent", absent);
     Object.assign(this.facts, facts);
     // A panel's slots come and go with its content, so it replaces them all.
-    this.html.set(name, html);
+    this.html.set(name, { ...html, ...tables });
     for (const [figure, height] of Object.entries(heights)) {
       document.querySelector(`[data-figure="${figure}"]`).hidden = height === 0;
       if (height === 0) continue;
@@ -55,20 +56,22 @@ class Board {
     }
   }
 
-  fillSlots(root = document, slots = Object.assign({}, ...this.html.values())) {
+  // A slot's content is HTML, or a table, which `drawTable` turns into HTML.
+  fillSlots() {
+    if (this.fill(document, Object.assign({}, ...this.html.values()))) this.onFilled();
+  }
+
+  fill(root, contents) {
+    let filled = false;
     for (const slot of root.querySelectorAll("[data-slot]")) {
-      const html = slots[slot.dataset.slot] ?? "";
-      if ((this.shown.get(slot) ?? "") === html || !slot.isConnected || this.inUse(slot)) continue;
-      const scrolled = [...slot.querySelectorAll(".scroll")].map((box) => [box.scrollLeft, box.scrollTop]);
-      const focused = slot.contains(document.activeElement) && document.activeElement;
-      const position = focused && [...slot.querySelectorAll("a, button, select")].indexOf(focused);
-      slot.innerHTML = html;
-      this.shown.set(slot, html);
-      slot.querySelectorAll(".scroll").forEach((box, index) => scrolled[index]?.some(Boolean) && box.scrollTo(...scrolled[index]));
-      if (focused) slot.querySelectorAll("a, button, select")[position]?.focus({ preventScroll: true });
-      this.fillSlots(slot, slots);
-      this.onFilled?.();
+      const content = contents[slot.dataset.slot] ?? "";
+      if ((this.shown.get(slot) ?? "") === content || !slot.isConnected || this.inUse(slot)) continue;
+      Anabranch.morph(slot, typeof content === "string" ? content : this.drawTable(content, slot.dataset.slot));
+      this.shown.set(slot, content);
+      this.fill(slot, contents);
+      filled = true;
     }
+    return filled;
   }
 
   // Lists hold still under a moving pointer, and while text in them is selected or a menu is open.
@@ -130,29 +133,52 @@ class StoredFrames {
   }
 
   ask(focus) {
+    const news = {};
+    for (const [name, frame] of Object.entries(this.find(new URLSearchParams(focus)))) {
+      const shown = frame ?? this.missing;
+      // A table is drawn anew for each focus, since it is filtered here.
+      if (shown.tables) news[name] = { ...shown, tables: Object.fromEntries(Object.entries(shown.tables).map(([slot, table]) => [slot, { ...table }])) };
+      else if (shown !== this.current[name]) news[name] = shown;
+      this.current[name] = shown;
+    }
+    this.receive(news);
+  }
+
+  holds(focus) {
+    return Object.values(this.find(focus)).every(Boolean);
+  }
+
+  // Each panel of the focus's tab, with its frame or undefined.
+  find(focus) {
     const values = new URLSearchParams(focus);
     const group = values.get("group") ?? values.get("last");
-    if (!values.has("window") && group !== null) {
-      values.set("window", this.windows.findLast(([, start]) => start <= Number(group))?.[0] ?? -1);
+    const windowOf = (group) => this.windows.findLast(([, first]) => first <= group);
+    if (!values.has("group")) {
+      const [, first, last] = this.windows.find(([id]) => `${id}` === values.get("window")) ?? [];
+      values.set("group", this.nearestGroup(last ?? Number(group ?? this.groups.at(-1)), first, last));
     }
-    if (!values.has("group")) values.set("group", this.nearestGroup(Number(group ?? this.groups.at(-1))));
-    if (!this.holds(values.get("group"), values.get("space"))) values.delete("space");
+    if (!values.has("window") && group !== null && windowOf(Number(group))) values.set("window", windowOf(Number(group))[0]);
     if (values.get("page") === "0") values.delete("page");
+    // A finding is shown by its traces and its samples, with its group's graphs if they are held.
+    const graphless = values.has("finding") && !this.groups.includes(Number(values.get("group")));
+    if (values.has("finding") && !this.groupsOf(values.get("space")).includes(Number(values.get("group")))) values.delete("space");
+    // A stored frame may be the key of another, which is the same.
     const frames = {};
-    for (const [name, { tab, fields, stored, missing }] of Object.entries(this.panels)) {
+    for (const [name, { tab, fields, stored }] of Object.entries(this.panels)) {
       if (tab && tab !== (values.get("tab") ?? "variables")) continue;
       const key = fields.filter((field) => values.has(field)).map((field) => `${field}=${values.get(field)}`).join("&");
-      const frame = stored[key] ?? missing;
-      if (frame !== this.current[name]) frames[name] = this.current[name] = frame;
+      frames[name] = (typeof stored[key] === "string" ? stored[stored[key]] : stored[key]) ?? (graphless && fields.includes("group") ? { absent: true } : undefined);
     }
-    this.receive(frames);
+    return frames;
   }
 
-  holds(group, space) {
-    return `group=${group}&space=${space}` in this.panels.graphs.stored;
+  groupsOf(space) {
+    return this.groups.filter((group) => !space || `group=${group}&space=${space}` in this.panels.graphs.stored);
   }
 
-  nearestGroup(group) {
-    return this.groups.reduce((best, held) => (Math.abs(held - group) < Math.abs(best - group) ? held : best), this.groups[0] ?? group);
+  // Those from `first` to `last` are preferred.
+  nearestGroup(group, first = group, last = group, held = this.groups) {
+    const distance = (other) => Math.abs(other - group) + (other < first || other > last ? 1e15 : 0);
+    return held.reduce((best, other) => (distance(other) < distance(best) ? other : best), held[0] ?? group);
   }
 }

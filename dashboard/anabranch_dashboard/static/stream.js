@@ -1,8 +1,6 @@
 // A stream's page. The URL's query is its whole state: a click changes it, and frames follow.
 "use strict";
 
-Anabranch.tickLabel = () => ""; // until there are frames
-
 Anabranch.ready.then((doc) => {
   const root = document.getElementById("stream");
   const all = (selector) => root.querySelectorAll(selector);
@@ -13,16 +11,20 @@ Anabranch.ready.then((doc) => {
   const frames = offline
     ? new StoredFrames(Anabranch.json("frames"), receive)
     : new LiveFrames(models.get("channel"), receive);
+  const actions = new Actions(api, () => frames.acted());
   const SELECTION = { group: "", window: "", finding: "", rows: "", space: "" };
+  const TABLED = ["clusters", "outliers", "search"];
   let focus = new URLSearchParams(location.search);
   let drawnGraph = null;
   let wanted = null; // The panel that a click asked for, which is brought into view when it comes.
+  let acted = false; // Whether the last click changed something through the API.
+  let typing = null;
 
   const whole = (name) => (/^\d+$/.test(focus.get(name)) ? Number(focus.get(name)) : null);
-  const count = (value) => value.toLocaleString("en-US");
+  const axisWidth = () => root.querySelector("[data-figure=river] .model").clientWidth || 600;
   const paused = () => whole("last") !== null;
-  // The tables of clusters and outliers stay with their space when the range changes.
-  const tabled = () => ({ space: ["clusters", "outliers"].includes(focus.get("tab")) ? (focus.get("space") ?? "") : "" });
+  // Tables stay with their space when the range changes.
+  const tabled = () => ({ space: TABLED.includes(focus.get("tab")) ? (focus.get("space") ?? "") : "" });
 
   function extent() {
     const [first, last] = facts.extent ?? [0, 0];
@@ -31,14 +33,35 @@ Anabranch.ready.then((doc) => {
     return [Math.min(whole("first") ?? first, end), end];
   }
 
-  // Applies changes to the focus. An empty value takes a field out.
-  function go(changes, record = "pushState") {
-    for (const [name, value] of new URLSearchParams(changes)) {
-      if (value === "") focus.delete(name);
-      else focus.set(name, value);
-    }
+  // The focus after these changes. An empty value takes a field out.
+  function changed(changes) {
     const asked = new URLSearchParams(changes);
-    if (asked.get("tab") === "records" && asked.size > 1) wanted = asked.get("finding") || asked.get("variable") ? "traces" : "graphs";
+    const next = new URLSearchParams(focus);
+    // Filters belong to one table, and a page to one list.
+    const dropped = asked.has("tab") ? [...RecordTable.FILTERS, "page"] : asked.size && !asked.has("columns") ? ["skip"] : [];
+    if (asked.has("tab") && offline) dropped.push("space");
+    if (asked.has("tab") && asked.get("tab") !== (focus.get("tab") ?? "")) dropped.push("variable");
+    if (asked.has("only")) dropped.push("older");
+    for (const name of dropped) next.delete(name);
+    for (const [name, value] of asked) {
+      if (value === "") next.delete(name);
+      else next.set(name, value);
+    }
+    return next;
+  }
+
+  function panelFor(asked) {
+    if (asked.get("tab") === "records" && asked.size > 1) return asked.get("finding") || asked.get("variable") ? "traces" : "graphs";
+    if (asked.get("key") && focus.get("tab") === "fleet") return "key";
+    return asked.size > 1 && ["incident", "search", "outliers"].includes(asked.get("tab")) ? asked.get("tab") : null;
+  }
+
+  function go(changes, record = "pushState") {
+    const asked = new URLSearchParams(changes);
+    const next = changed(asked);
+    if (offline && asked.size && !frames.holds(next)) return actions.say("This report leaves that out, to stay small.");
+    focus = next;
+    wanted = panelFor(asked);
     const query = focus.size ? `?${focus}` : "";
     if (query !== location.search) history[record](null, "", location.pathname + query);
     board.clickedUntil = performance.now() + 2000;
@@ -51,6 +74,16 @@ Anabranch.ready.then((doc) => {
     const [first, last] = extent();
     const stop = paused() || offline ? {} : { first, last };
     go({ ...stop, ...Object.fromEntries(new URLSearchParams(changes)) });
+  }
+
+  // A report shows the nearest group that it holds, and says so.
+  function showGroup(group, changes) {
+    if (!offline) return choose({ ...changes, group });
+    const held = frames.groupsOf(changes.space);
+    const nearest = frames.nearestGroup(group, group, group, held.length ? held : frames.groups);
+    choose({ ...changes, group: nearest, space: held.length ? changes.space : "" });
+    if (!held.length) actions.say(`This report holds no graph of subspace ${changes.space}, so another is shown.`);
+    else if (nearest !== group) actions.say(`This report holds no graph of group ${group}. The nearest, ${nearest}, is shown.`);
   }
 
   function receive(news) {
@@ -69,16 +102,22 @@ Anabranch.ready.then((doc) => {
       root.querySelector(`[data-panel="${wanted}"]`).scrollIntoView({ block: "nearest" });
       wanted = null;
     }
+    const [id, first, last] = (offline && "graphs" in news && !focus.has("group") && frames.windows.find(([id]) => id === whole("window"))) || [];
+    if (facts.group < first || facts.group > last) actions.say(`This report holds no graph of window ${id}. The nearest group is shown.`);
     root.dispatchEvent(new CustomEvent("frames", { detail: { panels: Object.keys(news), facts } }));
   }
 
   // Makes the controls, the axis and the selection agree with the focus.
   function reflect() {
-    const tabs = [...all("[data-tab]")].map((button) => button.dataset.tab);
-    const tab = tabs.includes(focus.get("tab")) ? focus.get("tab") : tabs[0];
+    const tab = [...all("[data-tab]")].some((button) => button.dataset.tab === focus.get("tab")) ? focus.get("tab") : "variables";
+    const queue = focus.get("queue") ?? (["kind", "show", "finding"].some((name) => focus.has(name)) ? "findings" : "incidents");
     const press = (button, on) => button.getAttribute("aria-pressed") !== `${on}` && button.setAttribute("aria-pressed", on);
     for (const pane of all("[data-pane]")) pane.toggleAttribute("hidden", pane.dataset.pane !== tab);
     for (const button of all("[data-tab]")) press(button, button.dataset.tab === tab);
+    root.querySelector("[data-tab=incident]").hidden = whole("incident") === null;
+    root.querySelector("[data-tab=fleet]").hidden = !facts.fleet;
+    for (const list of all("[data-queue]")) list.toggleAttribute("hidden", list.dataset.queue !== queue);
+    for (const button of all('[data-go^="queue="]')) press(button, button.dataset.go === `queue=${queue}`);
     for (const button of all('[data-go^="mode="]')) press(button, button.dataset.go === `mode=${focus.get("mode") ?? ""}`);
     for (const button of all("[data-span]")) {
       press(button, !paused() && (offline || button.dataset.span === (focus.get("span") ?? "")));
@@ -99,13 +138,12 @@ Anabranch.ready.then((doc) => {
     }
     document.getElementById("subspace-graph").toggleAttribute("hidden", facts.paired === false);
     board.set("time", { start: first, end: last + 1 });
+    board.set("ticker", { desired_num_ticks: Math.max(2, Math.min(8, Math.floor(axisWidth() / 130))) });
     board.set("cursor", { location: whole("group") === null ? null : whole("group") + 0.5 });
-    const rows = new Set(focus.get("rows")?.split(",").map(Number));
+    const rows = new Set(RecordTable.unpackRows(focus.get("rows")));
     const nodes = models.get("graphs.nodes");
     const indices = rows.size ? nodes.data.row.flatMap((row, index) => (rows.has(row) ? [index] : [])) : [];
-    // A large selection is cut short in the URL, and must not shrink on the screen.
-    const current = new Set(nodes.selected.indices);
-    if (!(indices.length === MOST_ROWS && indices.every((index) => current.has(index)))) nodes.selected.indices = indices;
+    nodes.selected.indices = indices;
     const ringed = indices.length > 12 ? [] : indices;
     const rings = Object.keys(models.get("graphs.rings").data).map((column) => [column, ringed.map((index) => nodes.data[column][index])]);
     board.setData("graphs.rings", Object.fromEntries(rings));
@@ -117,12 +155,27 @@ Anabranch.ready.then((doc) => {
   }
 
   function highlight() {
-    const rows = new Set(focus.get("rows")?.split(","));
-    for (const item of all("[data-finding]")) item.classList.toggle("chosen", item.dataset.finding === focus.get("finding"));
-    for (const option of offline ? all("[data-fixed] option") : []) {
-      option.disabled = !option.defaultSelected && !frames.holds(facts.group, option.value);
+    const rows = new Set(RecordTable.unpackRows(focus.get("rows")));
+    for (const field of ["finding", "incident", "key"]) {
+      for (const item of all(`[data-${field}]`)) item.classList.toggle("chosen", item.dataset[field] === focus.get(field));
     }
-    for (const line of all("[data-row]")) line.classList.toggle("chosen", rows.has(line.dataset.row));
+    for (const line of all("[data-row]")) line.classList.toggle("chosen", rows.size < 13 && rows.has(Number(line.dataset.row)));
+    if (offline) offerWhatIsHeld();
+  }
+
+  // In a report, a link to what it does not hold is plain text, and such a button or option is not there.
+  function offerWhatIsHeld() {
+    const held = (changes) => frames.holds(changed(changes));
+    for (const control of all("[data-go]:not([data-tab])")) {
+      if (control.closest("[data-pane][hidden]")) continue;
+      const offered = held(control.dataset.go);
+      control.classList.toggle("unheld", !offered);
+      if (control.nodeName === "A" && offered) control.href = `?${control.dataset.go}`;
+      else control.removeAttribute("href");
+    }
+    for (const option of all("[data-fixed] option")) option.hidden = !held({ group: facts.group, space: option.value, finding: "" });
+    for (const option of all("datalist option")) option.disabled = !(`variable=${option.value}` in frames.panels.traces.stored);
+    for (const button of all("[data-step]")) button.disabled = !frames.groups.some((group) => (group - facts.group) * button.dataset.step > 0);
   }
 
   function setRange(first, last) {
@@ -142,37 +195,45 @@ Anabranch.ready.then((doc) => {
   function step(direction) {
     const wanted = Math.max(0, Math.min(facts.group + direction, facts.groups - 1));
     const held = offline && (direction > 0 ? frames.groups.find((g) => g >= wanted) : frames.groups.findLast((g) => g <= wanted));
-    choose({ group: offline ? (held ?? facts.group) : wanted, rows: "", window: "" });
-  }
-
-  async function request(button) {
-    const [method, path] = button.dataset.request.split(" ");
-    const refusal = document.getElementById("refusal");
-    button.disabled = true;
-    const reply = await fetch(`${api}/${path}`, { method }).catch(() => null);
-    refusal.hidden = reply?.ok === true;
-    if (reply?.ok) return frames.acted();
-    button.disabled = false;
-    refusal.textContent = (await reply?.json().catch(() => null))?.detail ?? "The service did not answer. Try again.";
+    choose({ group: offline ? (held ?? facts.group) : wanted, rows: "", window: "", ...(offline && { space: "" }) });
   }
 
   root.addEventListener("click", (event) => {
-    const control = event.target.closest("a, button");
+    const control = event.target.closest("a[href], button");
+    // After the first half of a double click, another entry may lie under the pointer.
+    if (event.detail > 1 && acted) return event.preventDefault();
+    acted = control?.dataset.request !== undefined;
     if (!control || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    const { go: changes, span, move: direction, step: steps, request: action } = control.dataset;
+    const { go: changes, span, move: direction, step: steps } = control.dataset;
     if (changes !== undefined) {
       event.preventDefault();
       (/(^|&)group=\d/.test(changes) ? choose : go)(changes);
     } else if (span !== undefined) go({ ...SELECTION, ...tabled(), first: "", last: "", span: offline ? "" : span });
     else if (direction) move(Number(direction));
     else if (steps) step(Number(steps));
-    else if (action) request(control);
+    else if (acted) actions.press(control);
     else if (control.id === "pause") paused() ? go({ ...SELECTION, ...tabled(), first: "", last: "" }) : choose({});
   });
   root.addEventListener("change", ({ target }) => {
     const { field } = target.dataset;
     if ("fixed" in target.dataset) choose({ space: target.value, group: facts.group });
     else if (field) go({ [field]: target.value });
+    else if (target.list && [...target.list.options].some((option) => option.value === target.value)) {
+      const charted = focus.get("tab") === "incident" || (focus.get("tab") === "fleet" && focus.has("key"));
+      go(charted && !offline ? { variable: target.value } : { tab: "records", finding: "", variable: target.value });
+      target.value = "";
+    }
+  });
+  root.addEventListener("input", ({ target }) => {
+    if (!target.dataset.typed) return;
+    clearTimeout(typing);
+    typing = setTimeout(() => go({ [target.dataset.typed]: target.value }, "replaceState"), 200);
+  });
+  root.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (!("filter" in event.target.dataset)) return;
+    go(RecordTable.filterOf(event.target, focus));
+    event.target.elements.value.value = "";
   });
   addEventListener("resize", () => go({}, "replaceState"));
   addEventListener("popstate", () => {
@@ -180,82 +241,9 @@ Anabranch.ready.then((doc) => {
     go({}, "replaceState");
   });
 
-  function bucketAt(x) {
-    return facts.buckets ? facts.buckets.first.findLastIndex((first) => first <= x) : -1;
-  }
-
-  function timeAt(x) {
-    const index = bucketAt(x);
-    if (index < 0) return null;
-    const { first, last, start, end } = facts.buckets;
-    if (start[index] === null || end[index] === null) return null;
-    const along = Math.min(1, (x - first[index]) / (last[index] + 1 - first[index]));
-    const date = new Date(1000 * (start[index] + along * (end[index] - start[index])));
-    return Number.isNaN(date.getTime()) ? null : date;
-  }
-
-  const stamp = (date) => date.toISOString().replace("T", " ");
-  const MOST_ROWS = 100;
-
-  // Bokeh's figures call these.
-  Object.assign(Anabranch, {
-    tickLabel(tick) {
-      const [first, last] = extent();
-      // A label at either end would be cut off.
-      if (Math.min(tick - first, last + 1 - tick) < 0.045 * (last + 1 - first)) return "";
-      const date = timeAt(tick);
-      if (!date) return count(tick);
-      const days = Math.abs(timeAt(last + 1) - timeAt(first)) / 86_400_000;
-      const part = days > 30 ? [0, 10] : days > 0.9 ? [5, 16] : [11, 19];
-      return `${stamp(date).slice(...part)}\ngroup ${count(tick)}`;
-    },
-
-    describeMoment(x) {
-      const index = bucketAt(x);
-      if (index < 0) return "";
-      const at = (name) => facts.buckets[name][index];
-      const groups = at("first") === at("last") ? `Group ${count(at("first"))}` : `Groups ${count(at("first"))} to ${count(at("last"))}`;
-      const date = timeAt(x);
-      return `${groups}${date ? `, ${stamp(date).slice(0, 19)}` : ""}
-        Full space: records ${count(at("records"))}, clusters ${at("clusters")}, outliers ${count(at("outliers"))}`;
-    },
-
-    tapped(figure, x, y) {
-      const [first, last] = extent();
-      if (x < first || x > last + 1) return;
-      const group = Math.min(Math.floor(x), last);
-      if (figure === "river" && y < facts.strips.marks) {
-        const marks = models.get("river.marks").data;
-        const reach = (last + 1 - first) / 100;
-        const index = marks.x.reduce((best, at, i) => (Math.abs(at - x) <= (best < 0 ? reach : Math.abs(marks.x[best] - x)) ? i : best), -1);
-        if (index >= 0) return go(marks.go[index]);
-      } else if (figure === "moves" || (figure === "river" && y < facts.strips.windows)) {
-        const { left, id } = models.get("river.windows").data;
-        const tab = focus.get("tab") === "subspaces" ? "subspaces" : "";
-        return choose({ ...SELECTION, tab, page: "", window: id[Math.max(0, left.findLastIndex((start) => start <= x))] });
-      }
-      const space = figure === "lanes" ? (facts.lanes.spaces[Math.floor(y / facts.lanes.height)] ?? "") : tabled().space;
-      const kept = figure === "traces" ? { finding: focus.get("finding") ?? "" } : { variable: "" };
-      choose({ ...SELECTION, ...kept, tab: "records", space, group: offline ? frames.nearestGroup(group) : group });
-    },
-
-    tappedVariable(x, y) {
-      const nodes = models.get("variables.nodes").data;
-      const distances = nodes.x.map((at, i) => (Math.abs(nodes.y[i] - y) < 8 ? Math.abs(at - x) : Infinity));
-      const nearest = distances.reduce((a, b) => Math.min(a, b), 50);
-      if (nearest < 50) go({ tab: "records", finding: "", variable: nodes.variable[distances.indexOf(nearest)] });
-    },
-
-    zoomed: (start, end) => setRange(Math.floor(start), Math.ceil(end) - 1),
-
-    selected() {
-      const nodes = models.get("graphs.nodes");
-      // Outliers are last in the source, and matter most.
-      const indices = [...nodes.selected.indices].sort((a, b) => b - a).slice(0, MOST_ROWS);
-      choose({ group: facts.group, rows: indices.map((index) => nodes.data.row[index]).join(",") });
-    },
-  });
-
+  attachFigures(board, { extent, go, choose, showGroup, setRange, tabled, axisWidth, SELECTION, focus: () => focus });
+  board.drawTable = (table, slot) => RecordTable.draw(table, focus, offline ? "" : api, slot === "picked");
   board.onFilled = highlight;
-  go(frames.opening, "replaceState");
+  for (const [name, value] of new URLSearchParams(frames.opening)) if (value) focus.set(name, value);
+  go({}, "replaceState");
 });

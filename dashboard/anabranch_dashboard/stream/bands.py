@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch_connectors.queries.answers import River
-from anabranch_dashboard.palette import OTHER, OUTLIER, cluster_colour
+from anabranch_dashboard.palette import OTHER, OUTLIER, cluster_colour, colours_apart
 
 Floats = NDArray[np.float64]
 PATCH_COLUMNS = "xs ys colour tip"
 COUNT_BANDS = {"Clusters": "#4477aa", "Outliers": OUTLIER, "Outlier share": "#ddcc77"}
-_SMOOTH_POINTS = 240
+LEGEND_ENTRIES = 7
+_SMOOTH_POINTS, _TOLD_APART = 240, 24
 
 
 class Bands(NamedTuple):
@@ -30,6 +31,21 @@ class Patch(NamedTuple):
     tip: str
 
 
+def largest(river: River) -> list[tuple[int, int]]:
+    """Each cluster with its records, the largest first."""
+    totals = zip(river.cluster_ids, (int(sizes.sum()) for sizes in river.sizes), strict=True)
+    return sorted((pair for pair in totals if pair[1]), key=lambda pair: -pair[1])
+
+
+def colours_of(river: River) -> dict[int, str]:
+    """The legend's clusters choose first, and then by age, so that a change of rank recolours nothing."""
+    ids = [id_ for id_, _ in largest(river)]
+    ranked = (*sorted(ids[:LEGEND_ENTRIES]), *sorted(ids[LEGEND_ENTRIES:_TOLD_APART]))
+    return {id_: cluster_colour(id_, river.space) for id_ in river.cluster_ids} | colours_apart(
+        ranked, river.space
+    )
+
+
 def cluster_bands(river: River) -> Bands:
     """One band for each lasting cluster, as thick as its share of the records."""
     order = np.argsort(river.cluster_ids)
@@ -38,7 +54,7 @@ def cluster_bands(river: River) -> Bands:
     where = f" of subspace {river.space}" if river.space else ""
     return Bands(
         ["Outliers", *(f"Cluster {id_}{where}" for id_ in ids), "Smaller clusters"],
-        [OUTLIER, *(cluster_colour(id_, river.space) for id_ in ids), OTHER],
+        [OUTLIER, *map(colours_of(river).__getitem__, ids), OTHER],
         sizes / np.maximum(river.records, 1),
     )
 

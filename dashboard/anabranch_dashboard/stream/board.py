@@ -3,8 +3,10 @@
 from anabranch_dashboard.layout import STATIC, Block, Part, join, place
 from anabranch_dashboard.pages import Screen
 from anabranch_dashboard.stream.figures import empty_figures
-from anabranch_dashboard.stream.panels import findings
+from anabranch_dashboard.stream.panels import findings, incidents
 from anabranch_dashboard.templating import render
+
+_ASSETS = ("stream.css", "incidents.css", "table.js", "frames.js", "actions.js", "figures.js", "stream.js")
 
 
 def stream_screen(name: str, frames: Part, *, offline: bool = False, read_only: bool = True) -> Screen:
@@ -15,8 +17,9 @@ def stream_screen(name: str, frames: Part, *, offline: bool = False, read_only: 
         name=name,
         figures={plot.name: place(plot) for plot in plots},
         kinds=findings.KINDS,
+        choices=incidents.CHOICES,
         offline=offline,
         read_only=read_only,
     )
-    assets = [STATIC / file for file in ("stream.css", "frames.js", "stream.js")]
+    assets = [STATIC / file for file in _ASSETS]
     return Screen(name, join(Block(html, [*plots]), frames), "Streams", assets, widgets=False)

@@ -79,7 +79,9 @@ class Timeline:
 
     def __init__(self) -> None:
         self._range = axis(0, 1, "time")
-        self._ticker = BasicTicker(min_interval=1, desired_num_ticks=6, num_minor_ticks=0)
+        self._ticker = BasicTicker(
+            name="ticker", syncable=False, min_interval=1, desired_num_ticks=6, num_minor_ticks=0
+        )
         self._labels = CustomJSTickFormatter(code="return Anabranch.tickLabel(tick)")
         self._moment = CustomJSHover(code="return Anabranch.describeMoment(value)")
         self._cursor = Span(name="cursor", dimension="height", line_color=INK, line_width=2, syncable=False)

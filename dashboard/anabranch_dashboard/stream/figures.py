@@ -10,10 +10,10 @@ from bokeh.models import BoxSelectTool, ColumnDataSource, CustomJS, Plot, ResetT
 from bokeh.models.glyphs import Line, MultiLine, Patches, Quad, Scatter, Segment
 from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 
-from anabranch_dashboard.palette import ACCENT, INK, OUTLIER
+from anabranch_dashboard.palette import ACCENT, INK, MUTED, OUTLIER
 from anabranch_dashboard.stream.bands import PATCH_COLUMNS
 from anabranch_dashboard.stream.drawing import Timeline, axis, canvas, draw, hover, label, source
-from anabranch_dashboard.stream.panels import clusters, graphs, moves, river, traces, variables
+from anabranch_dashboard.stream.panels import clusters, graphs, incidents, moves, river, traces, variables
 
 
 def empty_figures() -> list[Plot]:
@@ -32,7 +32,13 @@ def _river(timeline: Timeline) -> Plot:
     top, bottom, height = river.WINDOWS_TOP, river.WINDOWS_BOTTOM, river.HEIGHT
     plot = timeline.figure("river", height)
     bar = Quad(bottom=height, fill_color=OUTLIER, line_color=None)
-    timeline.hover(plot, _bands(plot), draw(plot, source("river.outliers", "left right top tip"), bar))
+    outliers = draw(plot, source("river.outliers", "left right top tip"), bar)
+    peak = Quad(bottom=river.MARKS_TOP, fill_color=MUTED, fill_alpha=0.75, line_color=None)
+    surprise = draw(plot, source("river.surprise", "left right top tip"), peak)
+    timeline.hover(plot, _bands(plot), outliers, surprise)
+    span = Quad(top=3, bottom=river.INCIDENTS_BOTTOM, fill_color="colour", line_color="white", line_width=0.5)
+    spans = draw(plot, source("river.incidents", incidents.STRIP_COLUMNS), span)
+    hover(plot, spans, point_policy="follow_mouse")
 
     strip = Quad(top=top, bottom=bottom, fill_color="colour", line_color=None)
     hover(plot, draw(plot, source("river.windows", river.WINDOW_COLUMNS), strip), point_policy="follow_mouse")
@@ -42,7 +48,9 @@ def _river(timeline: Timeline) -> Plot:
     draw(plot, source("river.lines", "x"), line)
     draw(plot, source("river.labels", "x text"), label(11, y=(top + bottom) / 2 + 1, text_align="center"))
 
-    mark = Scatter(y=top / 2 - 1, marker="marker", size=11, fill_color="colour", line_color="white")
+    mark = Scatter(
+        y=(river.MARKS_TOP + top) / 2, marker="marker", size=11, fill_color="colour", line_color="white"
+    )
     hover(plot, draw(plot, source("river.marks", river.MARK_COLUMNS), mark))
     return plot
 

@@ -16,7 +16,7 @@ from anabranch_dashboard.pages import Screen, Visit
 from anabranch_dashboard.stream.board import stream_screen
 from anabranch_dashboard.stream.focus import read_focus
 from anabranch_dashboard.stream.hub import Hub, Viewer
-from anabranch_dashboard.stream.panels.findings import destination
+from anabranch_dashboard.stream.panels import findings, incidents
 from anabranch_dashboard.stream.scene import Archive, Scene
 
 
@@ -73,13 +73,17 @@ def _opening(view: StreamView, visit: Visit) -> str:
     if "tab" in visit.params or focus.last is not None:
         return ""
     with suppress(NotFound):
+        if focus.incident is not None:
+            return urlencode(incidents.destination(scene, scene.incident))
         if scene.finding:
-            return urlencode(destination(scene, scene.finding))
+            return urlencode(findings.destination(scene, scene.finding))
         if focus.group is not None:
             return urlencode({"tab": "records", **scene.around(focus.group, focus.group)})
         if focus.window is not None:
             return scene.window_zoom
-    return ""
+    if focus.incident is not None:
+        return "tab=incident"
+    return "tab=fleet" if scene.status.shape.keys > 1 else ""
 
 
 async def _send(document: Document, channel: Channel, message: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from anabranch_connectors.store.model import NotFound
 from anabranch_dashboard.stream.focus import Focus, Tab
 from anabranch_dashboard.stream.scene import Scene
+from anabranch_dashboard.stream.table import Table
 
 Columns = dict[str, Any]
 
@@ -19,6 +20,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
 
     Attributes:
         html: For each `data-slot` of the page, what it holds.
+        tables: The same, for those that hold records.
         data: For each data source, by name, its columns.
         heights: For each figure that grows with its content, its height in pixels.
         facts: What stream.js needs to follow a click.
@@ -26,6 +28,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     """
 
     html: dict[str, str] = {}
+    tables: dict[str, Table] = {}
     data: dict[str, Columns] = {}
     heights: dict[str, int] = {}
     facts: dict[str, Any] = {}

@@ -73,7 +73,7 @@ def list_clusters(
     items = list(clusters.values())
     if format == "json":
         return json_response(Page(items, page.next))
-    names = ("id", "space", "records", "share", "first_group", "last_group", "apart", "commonest")
+    names = ("id", "space", "records", "share", "first_group", "last_group", "apart", "commonest", "counted")
     medoids = record_columns([item.medoid for item in items])
     return export([*field_columns(items, *names), *medoids], format, f"{view.name}-clusters")
 

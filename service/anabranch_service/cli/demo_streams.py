@@ -1,5 +1,6 @@
 """The example streams of `anabranch demo`, replayed without end."""
 
+import itertools
 import os
 import sys
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import redis
 
@@ -20,6 +22,8 @@ from anabranch_service.hosting.runtime import Runtime
 from anabranch_service.hosting.settings import Settings
 
 _SENDS_PER_SECOND = 4
+_PUMPS, _TICKS_A_SECOND = 24, 20
+_FAULT_EVERY, _FAULT_TICKS = 600, 200
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,23 @@ def _synthetic() -> Iterator[Batch]:
         yield Batch(pa.table(list(values.T), VARIABLES), Roles(VARIABLES), 0, len(values))
 
 
+def _fleet() -> Iterator[Batch]:
+    """Pumps of different sizes meet one demand. Every half minute, another one loses a third of its flow."""
+    random, start, variables = np.random.default_rng(0), time.time(), ("flow", "power", "vibration")
+    sizes = random.uniform(0.7, 1.3, (_PUMPS, 1)) * [80, 37, 2.1]
+    names = [f"pump-{number:02d}" for number in range(1, _PUMPS + 1)] * _TICKS_A_SECOND
+    for second in itertools.count():
+        ticks = second * _TICKS_A_SECOND + np.arange(_TICKS_A_SECOND)
+        demand = 1 + 0.25 * np.sin(ticks / 25) + 0.1 * np.sin(ticks / 9)
+        values = demand[:, None, None] * sizes * random.normal(1, 0.01, (len(ticks), *sizes.shape))
+        turn, phase = divmod(int(ticks[0]), _FAULT_EVERY)
+        if phase >= _FAULT_EVERY - _FAULT_TICKS:
+            values[:, (6 + 7 * turn) % _PUMPS] *= [0.67, 1, 1.5]
+        times = np.repeat(start + ticks / _TICKS_A_SECOND, _PUMPS)
+        table = pa.table([times, names, *values.reshape(-1, 3).T], ["time", "pump", *variables])
+        yield Batch(table, Roles(variables, "time"), 0, len(table))
+
+
 def _read(source: str, **options: str) -> Iterable[Batch]:
     from anabranch_connectors.config.reading import ReadOptions
     from anabranch_connectors.ingest.reader import Reader
@@ -46,6 +67,9 @@ def _read(source: str, **options: str) -> Iterable[Batch]:
 
 def examples() -> Iterator[DemoStream]:
     yield DemoStream("synthetic", "Synthetic: a made-up plant with planted changes.", 2_000, _synthetic)
+    yield DemoStream(
+        "fleet", "Synthetic: 24 made-up pumps, which fail in turn.", _PUMPS * _TICKS_A_SECOND, _fleet
+    )
     from anabranch_connectors.sources import kdd99
 
     path = os.environ.get("ANABRANCH_KDD99") or str(kdd99.cached_path())

@@ -52,7 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(influxdb.router, responses=PROBLEM_RESPONSES)
     jobs.add_job_service(app)
     app.include_router(operation.router)
-    mount_dashboard(app, app.state.store, public_url=settings.public_url)
+    mount_dashboard(app, app.state.store, public_url=settings.public_url, guarded=bool(settings.token))
     app.add_middleware(
         Guard,
         token=settings.token,

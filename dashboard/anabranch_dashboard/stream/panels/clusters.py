@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from anabranch_connectors.store.model import LineageEntry
-from anabranch_dashboard.palette import cluster_colour
+from anabranch_dashboard.formats import count
 from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
@@ -28,7 +28,7 @@ MARKS, TIES = "x y marker colour tip", "x y0 y1 colour"
 
 def build(scene: Scene) -> Frame:
     first, last = scene.extent
-    river = scene.view.river(scene.space, first, last, 600)
+    river = scene.river(scene.space)
     events = scene.view.lineage(scene.space, first, last, _MOST_EVENTS)
     shares = {
         id_: sizes / np.maximum(river.records, 1)
@@ -42,20 +42,22 @@ def build(scene: Scene) -> Frame:
         if id_ in shares:
             # The smallest clusters must still be seen.
             thickness = np.where(shares[id_] > 0, 0.2 + 0.8 * np.sqrt(shares[id_]), 0)
-            life = bands.Bands([f"Cluster {id_}"], [cluster_colour(id_, scene.space)], thickness[None])
+            life = bands.Bands([f"Cluster {id_}"], [scene.colour(id_, scene.space)], thickness[None])
             patches += bands.patches(river, life, row * ROW + 2, ROW - 4)
     marks, ties = [], []
     crowded = sum(event.cluster in centres for event in events) > _MOST_MARKS
     for event in events:
         if event.cluster in centres and not (crowded and event.kind in ("return", "expiry")):
             x, y = event.group + 0.5, centres[event.cluster]
-            colour = cluster_colour(event.cluster, scene.space)
+            colour = scene.colour(event.cluster, scene.space)
             marker, words = _EVENTS[event.kind]
             marks.append((x, y, marker, colour, words.format(cluster=event.cluster, other=event.other)))
             if event.other in centres:
                 ties.append((x, y, centres[event.other], colour))
+    unseen = sum(event.other is not None and event.cluster not in centres for event in events)
     left_out = {
         f"the other {total - len(ids):,} clusters": len(ids) < total,
+        f"{count(unseen)} of the splits and merges": unseen > 0,
         "returns and expiries": crowded,
         "the earlier events": len(events) == _MOST_EVENTS,
     }
@@ -63,7 +65,7 @@ def build(scene: Scene) -> Frame:
     note = f"{'Not drawn:' if scene.offline else 'Zoom in for'} {hidden}." if hidden else ""
     return Frame(
         html={
-            "lineage": render("stream/lineage", ids=ids, row=ROW, space=scene.space),
+            "lineage": render("stream/lineage", ids=ids, row=ROW, space=scene.space, colour=scene.colour),
             "lineage-note": note,
             "clusters-space": space_menu(scene),
         },
@@ -72,6 +74,7 @@ def build(scene: Scene) -> Frame:
             "lineage.marks": as_columns(MARKS, marks),
             "lineage.ties": as_columns(TIES, ties),
         },
+        facts={"lineage": {"clusters": ids, "height": ROW}},
         heights={"lineage": ROW * len(ids)},
     )
 
@@ -79,19 +82,18 @@ def build(scene: Scene) -> Frame:
 def build_profiles(scene: Scene) -> Frame:
     profiles = scene.view.clusters(scene.space, *scene.extent, _MOST_PROFILES)
     label = scene.status.label_column
-    return Frame(html={"profiles": render("stream/profiles", profiles=profiles, label=label)})
+    return Frame(
+        html={"profiles": render("stream/profiles", profiles=profiles, label=label, colour=scene.colour)}
+    )
 
 
 def _chosen(sizes: dict[int, float], events: list[LineageEntry]) -> tuple[list[int], int]:
-    """The largest clusters, then those that split or merged most, by id. Also how many there are in all."""
-    involved = Counter(event.cluster for event in events)
-    involved.update(
-        id_ for event in events if event.other is not None for id_ in (event.cluster, event.other)
-    )
+    """By id, with how many there are in all. Splits and merges are rare, so they come before most sizes."""
     largest = sorted(sizes, key=lambda id_: -sizes[id_])
-    ranked = dict.fromkeys(
-        [*largest[: _MOST_ROWS * 2 // 3], *(id_ for id_, _ in involved.most_common()), *largest]
-    )
+    kinds = Counter(event.kind for event in events)
+    tied = sorted((event for event in events if event.other is not None), key=lambda event: kinds[event.kind])
+    related = [id_ for event in tied for id_ in (event.cluster, event.other) if id_ is not None]
+    ranked = dict.fromkeys([*largest[: _MOST_ROWS // 2], *related, *largest, *(e.cluster for e in events)])
     return sorted(list(ranked)[:_MOST_ROWS]), len(ranked)
 
 

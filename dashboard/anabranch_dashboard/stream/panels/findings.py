@@ -1,18 +1,21 @@
 """The ranked queue of findings."""
 
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from anabranch.stream.results import FULL_SPACE
 from anabranch_connectors.store.model import QueuedFinding
+from anabranch_dashboard.incidents import silent_for
 from anabranch_dashboard.palette import ACCENT, MUTED, OUTLIER, WARNING
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel
+from anabranch_dashboard.stream.panels.incidents import by_the_clock
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.templating import render
 
-LISTED = 40
-_SEARCHED_FOR_MUTED = 2_000
+LISTED, _REPORTED_OF_A_KIND = 40, 5
+_SEARCHED = 2_000
 
 
 class Kind(NamedTuple):
@@ -46,14 +49,33 @@ def destination(scene: Scene, finding: QueuedFinding) -> dict[str, object]:
         "rows": ",".join(map(str, rows)) if finding.kind == "outlier" else "",
         "window": "",
         "variable": "",
+        "incident": "",
         **scene.around(min(group, finding.first_group), max(group, finding.last_group)),
     }
 
 
+def reported(scene: Scene) -> list[QueuedFinding]:
+    """Those that a report holds: the top ones, and a few of every kind."""
+    found, seen = [], dict.fromkeys(KINDS, 0)
+    for rank, finding in enumerate(scene.view.findings(_SEARCHED)):
+        seen[finding.kind] += 1
+        if rank < LISTED or seen[finding.kind] <= _REPORTED_OF_A_KIND:
+            found.append(finding)
+    return found
+
+
+def up_to_date(finding: QueuedFinding) -> QueuedFinding:
+    if finding.kind == "silent" and finding.active and finding.start_time is not None:
+        return replace(finding, sentence=silent_for(finding.start_time))
+    return finding
+
+
 def listed(scene: Scene) -> list[QueuedFinding]:
     focus = scene.focus
+    if scene.offline:
+        return [finding for finding in reported(scene) if focus.kind in (None, finding.kind)]
     if focus.show == "muted":
-        found = scene.view.findings(_SEARCHED_FOR_MUTED, focus.kind, muted=True)
+        found = scene.view.findings(_SEARCHED, focus.kind, muted=True)
         return [finding for finding in found if finding.muted][:LISTED]
     first, last = scene.extent if focus.show == "range" else (None, None)
     return scene.view.findings(LISTED, focus.kind, first=first, last=last)
@@ -61,10 +83,10 @@ def listed(scene: Scene) -> list[QueuedFinding]:
 
 def build(scene: Scene) -> Frame:
     findings = listed(scene) if scene.status.groups else []
-    entries = [(finding, KINDS[finding.kind], urlencode(destination(scene, finding))) for finding in findings]
-    return Frame(
-        html={"findings": render("stream/findings", entries=entries, focus=scene.focus, most=LISTED)}
-    )
+    entries = [(up_to_date(each), KINDS[each.kind], urlencode(destination(scene, each))) for each in findings]
+    all_muted = not findings and any(each.muted for each in scene.view.findings(1, muted=True))
+    values = {"focus": scene.focus, "all_muted": all_muted, "offline": scene.offline, "most": LISTED}
+    return Frame(html={"findings": render("stream/findings", entries=entries, **values)})
 
 
-PANEL = Panel("findings", build, depends=("kind", "show", *RANGE), every=1.0)
+PANEL = Panel("findings", build, depends=("kind", "show", *RANGE), every=1.0, stamp=by_the_clock)

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from anabranch.stream import explain
 from anabranch.stream.results import OUTLIER, SpaceResult
-from anabranch_connectors.store.model import GroupDetail
 from anabranch_dashboard import palette
+from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Columns, Frame, Panel
-from anabranch_dashboard.stream.panels.records import MOST_LINES, RecordLine, record_table
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.templating import render
 
@@ -29,21 +28,27 @@ def chosen_spaces(scene: Scene) -> list[SpaceResult]:
     return [full, *ranked[:1]]
 
 
-def build(scene: Scene) -> Frame:
+def _laid_out(scene: Scene) -> list[explain.Graph]:
     group, spaces = scene.group, chosen_spaces(scene)
-    full = spaces[0]
-    keep = np.unique(
-        np.concatenate([[*np.flatnonzero(s.labels == OUTLIER), *s.clusters[:, 2]] for s in spaces]).astype(
-            np.int64
-        )
-    )
+    needed = [[*np.flatnonzero(space.labels == OUTLIER), *space.clusters[:, 2]] for space in spaces]
+    keep = np.unique(np.concatenate(needed).astype(np.int64))
     graphs, most = [], _MOST_IN_REPORT if scene.offline else _MOST_RECORDS
     for space in spaces:
         graph = explain.neighbourhood_graph(group.points(space), space.labels, space.threshold, most, keep)
         graphs.append(graph)
         keep = graph.rows
+    return graphs
+
+
+def drawn_records(scene: Scene) -> NDArray[np.intp]:
+    """Their places in the group."""
+    return _laid_out(scene)[-1].rows
+
+
+def build(scene: Scene) -> Frame:
+    group, spaces, graphs = scene.group, chosen_spaces(scene), _laid_out(scene)
+    full, drawn = spaces[0], graphs[-1].rows
     # Outliers go last, so that they are drawn on top.
-    drawn = np.unique(np.concatenate([graph.rows for graph in graphs]))
     prominence = sum(2 * (s.labels[drawn] == OUTLIER) + np.isin(drawn, s.clusters[:, 2]) for s in spaces)
     drawn = drawn[np.argsort(prominence, kind="stable")]
 
@@ -54,7 +59,7 @@ def build(scene: Scene) -> Frame:
         xy[graph.rows] = _fitted(graph.xy, space.labels[graph.rows] != OUTLIER)
         ends = xy[graph.rows[graph.edges]].reshape(-1, 4)
         data[f"graphs.{side}"] = _as_one_line(ends)
-        style = (*xy[drawn].T, *_styles(space, drawn, only_there))
+        style = (*xy[drawn].T, *_styles(scene, space, drawn, only_there))
         data["graphs.nodes"] |= {f"{side}_{name}": values for name, values in zip(STYLE, style, strict=True)}
     return Frame(
         html=_captions(scene, spaces, len(drawn)),
@@ -63,49 +68,16 @@ def build(scene: Scene) -> Frame:
     )
 
 
-def build_table(scene: Scene) -> Frame:
-    """The selected records, or else the group's outliers."""
-    group, spaces, rows = scene.group, chosen_spaces(scene), scene.focus.rows
-    selected = np.flatnonzero(np.isin(group.rows, [int(row) for row in rows.split(",")] if rows else []))
-    outlying = np.flatnonzero(np.any([space.labels == OUTLIER for space in spaces], axis=0))
-    ranked = outlying[np.lexsort([-space.scores[outlying] for space in reversed(spaces)])]
-    indices = (selected if selected.size else ranked)[:MOST_LINES]
-    table = record_table(scene, _lines(group, spaces, indices)) if indices.size else ""
-    values = {"selected": selected.size, "outliers": outlying.size, "listed": indices.size, "table": table}
-    return Frame(html={"picked": render("stream/picked", **values)})
-
-
-def _lines(group: GroupDetail, spaces: list[SpaceResult], indices: NDArray[np.intp]) -> list[RecordLine]:
-    lines = {}
-    for index in indices.tolist():
-        cluster = int(spaces[0].labels[index])
-        lines[index] = RecordLine(group.record(index), f"Cluster {cluster}", cluster, space=spaces[-1].id)
-    # The full space comes last, so its verdict stands where a record is an outlier in both.
-    for space in reversed(spaces):
-        outliers = indices[space.labels[indices] == OUTLIER]
-        if not outliers.size:
-            continue
-        verdict = "Outlier" if space is spaces[0] else f"Outlier only in subspace {space.id}"
-        reasons = explain.blame(group.points(space), space.labels, outliers)
-        for index, shares in zip(outliers.tolist(), reasons, strict=True):
-            blame = {str(space.variables[column]): share for column, share in shares}
-            lines[index] = lines[index]._replace(
-                verdict=verdict, cluster=None, score=float(space.scores[index]), blame=blame
-            )
-    return list(lines.values())
-
-
 def _captions(scene: Scene, spaces: list[SpaceResult], drawn: int) -> dict[str, str]:
     group = scene.group
     full, *subspaces = group.spaces
     own = {space.id: _own_outliers(full, space) for space in subspaces}
-    values = {
-        "group": group,
-        "spaces": spaces,
-        "own": own,
-        "drawn": drawn,
-    }
-    return {"graphs": render("stream/graphs", **values)}
+    asked = scene.focus.space
+    values = {"group": group, "own": own, "absent": asked if asked and asked not in own else None}
+    html: dict[str, str] = {"graphs": render("stream/graphs", **values, drawn=drawn)}
+    for side, space in zip(SIDES, spaces, strict=False):
+        html[f"caption-{side}"] = render("stream/caption", **values, space=space)
+    return html
 
 
 def _own_outliers(full: SpaceResult, space: SpaceResult) -> int:
@@ -132,7 +104,9 @@ def _as_one_line(ends: NDArray[np.float64]) -> Columns:
     return {"x": line[:, 0], "y": line[:, 1]}
 
 
-def _styles(space: SpaceResult, drawn: NDArray[np.int64], only_there: NDArray[np.bool_]) -> list[Any]:
+def _styles(
+    scene: Scene, space: SpaceResult, drawn: NDArray[np.int64], only_there: NDArray[np.bool_]
+) -> list[Any]:
     """Each record's colour, marker, size, outline and verdict."""
     medoids = set(space.clusters[:, 2].tolist())
     styles = []
@@ -146,16 +120,16 @@ def _styles(space: SpaceResult, drawn: NDArray[np.int64], only_there: NDArray[np
             styles.append((palette.OUTLIER, "triangle", 11, "white", verdict))
         elif index in medoids:
             verdict = f"The medoid (most central record) of cluster {label}"
-            styles.append((palette.cluster_colour(label, space.id), "star", 20, "white", verdict))
+            styles.append((scene.colour(label, space.id), "star", 20, "white", verdict))
         else:
-            styles.append((palette.cluster_colour(label, space.id), "circle", 5, "#0000", f"Cluster {label}"))
+            styles.append((scene.colour(label, space.id), "circle", 5, "#0000", f"Cluster {label}"))
     return list(zip(*styles, strict=True))
 
 
-def _stamp(scene: Scene) -> object:
+def stamp(scene: Scene) -> object:
     return scene.status.groups and (scene.group_index, scene.expired, scene.group_index < scene.status.groups)
 
 
-_GROUP = ("group", "space", "last")
-PANEL = Panel("graphs", build, tab="records", depends=_GROUP, every=1.0, stamp=_stamp)
-TABLE = Panel("picked", build_table, tab="records", depends=(*_GROUP, "rows"), every=1.0, stamp=_stamp)
+PANEL = Panel(
+    "graphs", build, "records", depends=("group", "window", "space", *RANGE), every=1.0, stamp=stamp
+)

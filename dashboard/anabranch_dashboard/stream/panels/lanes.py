@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from anabranch.stream.results import SubspaceSummary, WindowSummary
+from anabranch_connectors.queries.answers import Agreement
 from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
@@ -40,7 +41,7 @@ def build(scene: Scene) -> Frame:
     current = {subspace.id for subspace in window.subspaces}
     return Frame(
         html={
-            "lanes": render("stream/lanes", subspaces=subspaces, current=current, lane=LANE),
+            "lanes": render("stream/lanes", subspaces=subspaces, current=current, window=window, lane=LANE),
             "lanes-head": render(
                 "stream/lanes_head", window=window, zoom=scene.window_zoom, page=page, pages=pages
             ),
@@ -52,21 +53,19 @@ def build(scene: Scene) -> Frame:
 
 
 def build_agreement(scene: Scene) -> Frame:
-    window, view = scene.window, scene.view
-    # A report has many windows to compare at once.
-    own = view.agreement(*_middle(window) if scene.offline else (window.first_group, window.last_group))
-    elsewhere = {other.id: other for _, other in _subspaces(scene) if other is not window}
-    others = [entry for other in elsewhere.values() for entry in view.agreement(*_middle(other))]
-    html = {
-        f"agreement-{entry.space}": render("stream/agreement", agreement=entry) for entry in [*others, *own]
-    }
-    best = max(own, key=lambda entry: entry.clusters + entry.outliers, default=None)
-    return Frame(html={**html, "stand-in": render("stream/stand_in", best=best, window=window)})
+    """Of the window alone, so that a subspace has one pair of figures wherever the window is shown."""
+    window = scene.window
+    current = {subspace.id for subspace in window.subspaces}
+    found = scene.view.agreement(window.first_group, window.last_group) if current else []
+    own = [entry for entry in found if entry.space in current]
+    html = {f"agreement-{entry.space}": render("stream/agreement", agreement=entry) for entry in own}
+    best = max(own, key=lambda e: (_stands_in(e), e.clusters + (e.outliers or 0)), default=None)
+    verdict = render("stream/stand_in", best=best, good=best and _stands_in(best), window=window)
+    return Frame(html={**html, "stand-in": verdict})
 
 
-def _middle(window: WindowSummary) -> tuple[int, int]:
-    middle = (window.first_group + window.last_group) // 2
-    return middle, min(middle + 1, window.last_group)
+def _stands_in(agreement: Agreement) -> bool:
+    return agreement.clusters >= 0.8 and (agreement.outliers is None or agreement.outliers >= 0.5)
 
 
 def _subspaces(scene: Scene) -> list[tuple[SubspaceSummary, WindowSummary]]:

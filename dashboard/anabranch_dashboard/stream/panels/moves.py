@@ -1,10 +1,13 @@
-"""Level 2, over time: the subspace that each variable was in, window by window."""
+"""Level 2, over time: the subspace that each variable was in, from one change to the next."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import WindowSummary
+from anabranch_connectors.store.model import NotFound
+from anabranch_dashboard.formats import shortened_apart
 from anabranch_dashboard.palette import subspace_colour
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
@@ -13,26 +16,29 @@ from anabranch_dashboard.templating import render
 
 ROW = 16
 _MOST_ROWS = 40
-_UNLINKED, _IDLE = -1, -2
-_PLACES = {_UNLINKED: ("#d3d9e0", "in no subspace"), _IDLE: ("#f6f8fa", "idle")}
+_UNLINKED, _IDLE, _UNKNOWN = -1, -2, -3
+_PLACES = {
+    _UNLINKED: ("#d3d9e0", "in no subspace"),
+    _IDLE: ("#f6f8fa", "idle"),
+    _UNKNOWN: ("#ffffff", "no longer known"),
+}
 CELLS = "left right top bottom colour tip"
 
 
 def build(scene: Scene) -> Frame:
     first, last = scene.extent
     windows = scene.windows
-    places = [_places(window) for window in windows]
+    starts, places = zip(*(each for window in windows for each in _stretches(scene, window)), strict=True)
     moves = Counter(
         name for old, new in pairwise(places) for name in old | new if old.get(name) != new.get(name)
     )
-    moves.update(name for w in windows for change in w.amendments for name in (*change.joined, *change.left))
     known = list({name: None for window in places for name, place in window.items() if place != _IDLE})
     names = sorted(known, key=lambda name: -moves[name])[:_MOST_ROWS]
     now = _places(scene.window)
     names.sort(key=lambda name: (now.get(name, _IDLE) < 0, abs(now.get(name, _IDLE))))
 
     # The newest window runs past the edge, since the axis moves on between two frames.
-    edges = [*(window.change.began_group for window in windows), 2 * last + 2 - first]
+    edges = [*starts, 2 * last + 2 - first]
     cells, numbers = [], []
     for row, name in enumerate(names):
         start = 0
@@ -56,7 +62,7 @@ def build(scene: Scene) -> Frame:
     ]
     return Frame(
         html={
-            "moves": render("stream/moves", names=names, row=ROW),
+            "moves": render("stream/moves", names=shortened_apart(names), row=ROW),
             "moves-note": _note(len(names), len(known), len(windows), len(scene.window_ids)),
         },
         data={
@@ -66,6 +72,32 @@ def build(scene: Scene) -> Frame:
         },
         heights={"moves": ROW * len(names)},
     )
+
+
+def _stretches(scene: Scene, window: WindowSummary) -> Iterator[tuple[int, dict[Variable, int]]]:
+    """Where each arrangement of the window began, and its places, oldest first.
+
+    A summary holds only the last. The earlier ones are read from the group before each amendment.
+    """
+    starts = [window.change.began_group, *(change.began_group for change in window.amendments)]
+    rest: dict[Variable, int] = {}
+    arrangements, idle = [_places(window)], set(window.idle)
+    for change in reversed(window.amendments):
+        idle = idle.union(change.idled).difference(change.woke)
+        rest = {name: _IDLE if name in idle else _UNLINKED for name in arrangements[0]}
+        arrangements.insert(0, _stored(scene, max(change.began_group - 1, window.first_group), rest))
+    # Only the latest amendments are kept, so the window may have begun otherwise.
+    if window.amendments and _stored(scene, window.first_group, rest) != arrangements[0]:
+        yield starts[0], dict.fromkeys(rest, _UNKNOWN)
+        starts[0] = starts[1] - 1
+    yield from zip(starts, arrangements, strict=True)
+
+
+def _stored(scene: Scene, group: int, rest: dict[Variable, int]) -> dict[Variable, int]:
+    try:
+        return rest | scene.archive.layout(group)
+    except NotFound:
+        return dict.fromkeys(rest, _UNKNOWN)
 
 
 def _places(window: WindowSummary) -> dict[Variable, int]:

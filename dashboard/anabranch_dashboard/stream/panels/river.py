@@ -1,34 +1,34 @@
-"""Level 1: the themeriver of the full space, under the findings and the windows."""
+"""Level 1: the themeriver of the full space, under the surprise, the findings and the windows."""
 
 from urllib.parse import urlencode
 
 import numpy as np
 
-from anabranch.stream.results import FULL_SPACE
 from anabranch_connectors.queries.answers import River
-from anabranch_dashboard.formats import count
+from anabranch_dashboard.formats import count, rounded
 from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Columns, Frame, Panel, as_columns
-from anabranch_dashboard.stream.panels.findings import KINDS, destination
+from anabranch_dashboard.stream.panels.findings import KINDS, destination, reported
 from anabranch_dashboard.stream.scene import MOST_WINDOWS, Scene
 from anabranch_dashboard.templating import render
 
 # The strips, in pixels from the top.
-WINDOWS_TOP, WINDOWS_BOTTOM = 20, 38
-BANDS_TOP, BANDS_HEIGHT = 42, 130
-BARS_HEIGHT, HEIGHT = 28, 204
+INCIDENTS_BOTTOM, SURPRISE_TOP, MARKS_TOP = 15, 18, 48
+WINDOWS_TOP, WINDOWS_BOTTOM = 66, 84
+BANDS_TOP, BANDS_HEIGHT = 88, 126
+BARS_HEIGHT, HEIGHT = 24, 240
 
-_LIVE_POINTS, _REPORT_POINTS = 600, 2_000
 _MOST_MARKS = 60
-_LEGEND_ENTRIES = 7
+_CALM_PEAK = 20
+"""The strip of surprise reaches at least this high, so that a calm range looks calm."""
 MARK_COLUMNS = "x marker colour tip go"
 WINDOW_COLUMNS = "left right id colour tip"
 
 
 def build(scene: Scene) -> Frame:
     first, last = scene.extent
-    river = scene.view.river(FULL_SPACE, first, last, _REPORT_POINTS if scene.offline else _LIVE_POINTS)
+    river = scene.river()
     counts = bands.counts(river)
     peaks = counts.max(axis=1, initial=0)
     shown = bands.count_bands(river, peaks) if scene.focus.mode == "counts" else bands.cluster_bands(river)
@@ -39,11 +39,12 @@ def build(scene: Scene) -> Frame:
                 bands.PATCH_COLUMNS, bands.patches(river, shown, BANDS_TOP, BANDS_HEIGHT)
             ),
             "river.outliers": _outlier_bars(river, counts[2]),
+            "river.surprise": _surprise_bars(river),
             **_windows(scene, river),
         },
         facts={
             "extent": [first, last],
-            "strips": {"marks": WINDOWS_TOP, "windows": BANDS_TOP},
+            "strips": {"incidents": MARKS_TOP, "marks": WINDOWS_TOP, "windows": BANDS_TOP},
             "buckets": {
                 "first": river.first_group,
                 "last": river.last_group,
@@ -58,16 +59,22 @@ def build(scene: Scene) -> Frame:
 
 
 def _legend(scene: Scene, river: River, peaks: bands.Floats) -> str:
-    totals = [int(sizes.sum()) for sizes in river.sizes]
-    largest = sorted(zip(totals, river.cluster_ids, strict=True), reverse=True)[:_LEGEND_ENTRIES]
+    largest = bands.largest(river)[: bands.LEGEND_ENTRIES]
     records = max(1, int(river.records.sum()))
     return render(
         "stream/river",
         mode=scene.focus.mode,
-        clusters=[(id_, total / records) for total, id_ in largest if total],
+        clusters=[(id_, scene.colour(id_), total / records) for id_, total in largest],
+        surprise=float(np.fmax.reduce(river.surprise, initial=0)),
         colours=bands.COUNT_BANDS,
         peaks=peaks.tolist(),
-        tops={"marks": 0, "windows": WINDOWS_TOP, "bands": BANDS_TOP, "bars": HEIGHT - BARS_HEIGHT},
+        tops={
+            "surprise": SURPRISE_TOP,
+            "marks": MARKS_TOP,
+            "windows": WINDOWS_TOP,
+            "bands": BANDS_TOP,
+            "bars": HEIGHT - BARS_HEIGHT,
+        },
         crowded=len(scene.window_ids) > MOST_WINDOWS,
         clock=_clock(scene),
     )
@@ -91,12 +98,24 @@ def _outlier_bars(river: River, shares: bands.Floats) -> Columns:
     }
 
 
+def _surprise_bars(river: River) -> Columns:
+    some = river.surprise > 0
+    heights = (MARKS_TOP - SURPRISE_TOP) * river.surprise[some] / river.surprise[some].max(initial=_CALM_PEAK)
+    return {
+        "left": river.first_group[some],
+        "right": river.last_group[some] + 1,
+        "top": (MARKS_TOP - np.maximum(heights, 1)).round(1),
+        "tip": [f"Highest surprise {rounded(value)}" for value in river.surprise[some].tolist()],
+    }
+
+
 def build_marks(scene: Scene) -> Frame:
     """Where findings crowd, the most important one gets the mark."""
     first, last = scene.extent
     rows: list[tuple[float, str, str, str, str]] = []
     room = (last + 1 - first) / _MOST_MARKS
-    for finding in scene.view.findings(4 * _MOST_MARKS, first=first, last=last):
+    found = reported(scene) if scene.offline else scene.view.findings(4 * _MOST_MARKS, first=first, last=last)
+    for finding in found:
         groups = (*finding.groups[:1], finding.first_group, *finding.groups, finding.last_group)
         x = next((group + 0.5 for group in groups if first <= group <= last), None)
         if x is not None and all(abs(x - row[0]) >= room for row in rows):

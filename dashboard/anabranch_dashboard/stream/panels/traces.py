@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from anabranch_connectors.queries.answers import Trace
-from anabranch_dashboard.formats import number
+from anabranch_dashboard.formats import number, shortened_apart
 from anabranch_dashboard.palette import ACCENT, OUTLIER
 from anabranch_dashboard.stream.bands import Floats, stretches
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
-from anabranch_dashboard.stream.panels.findings import KINDS
-from anabranch_dashboard.stream.panels.records import RecordLine, record_table
+from anabranch_dashboard.stream.panels.findings import KINDS, up_to_date
 from anabranch_dashboard.stream.scene import Scene
+from anabranch_dashboard.stream.table import Entry, table_of
 from anabranch_dashboard.templating import render
 
 _LANES, _PADDING = (110, 110, 76, 60, 54), 7
@@ -60,9 +60,13 @@ def build(scene: Scene) -> Frame:
     return Frame(
         html={
             "finding": render(
-                "stream/finding", finding=finding, kind=kind, variable=chosen, traced=len(traces)
+                "stream/finding",
+                finding=finding and up_to_date(finding),
+                kind=kind,
+                variable=chosen,
+                traced=len(traces),
             ),
-            "traces": render("stream/traces", labels=labels, lane=height),
+            "traces": render("stream/traces", labels=labels, names=shortened_apart(names), lane=height),
         },
         data={
             "traces.areas": as_columns(AREAS, areas),
@@ -77,12 +81,11 @@ def build_samples(scene: Scene) -> Frame:
     finding = scene.finding
     records = scene.view.samples(finding) if finding else []
     if not finding or not records:
-        return Frame(html={"samples": ""})
-    blamed = dict.fromkeys(map(str, finding.variables[:3]))
-    lines = [RecordLine(record, blame=blamed) for record in records]
-    return Frame(
-        html={"samples": "<h3>Sample records of this finding</h3>" + str(record_table(scene, lines))}
-    )
+        return Frame()
+    blamed = [str(name) for name in finding.variables[:3]]
+    table = table_of(scene, [Entry(record, blame=blamed, space=finding.space) for record in records], blamed)
+    table.title = "Sample records of this finding"
+    return Frame(tables={"samples": table})
 
 
 def _series(trace: Trace) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anabranch.stream.results import SubspaceSummary, WindowSummary
 from anabranch_connectors.queries.answers import StreamStatus
-from anabranch_dashboard.formats import count, shortened
+from anabranch_dashboard.formats import count, shortened, shortened_apart
 from anabranch_dashboard.palette import INK, subspace_colour
 from anabranch_dashboard.stream.focus import RANGE
 from anabranch_dashboard.stream.panel import Frame, Panel, as_columns
@@ -41,6 +41,9 @@ def build(scene: Scene) -> Frame:
     values = {
         "window": window,
         "left_out": _left_out(scene.status),
+        "notices": [
+            text for text in scene.status.notices if window.open and text != scene.status.shape.sentence
+        ],
         "zoom": scene.window_zoom,
         "undrawn": len(window.subspaces) - len(boxes),
     }
@@ -110,10 +113,11 @@ def _ring(box: Box) -> Iterator[tuple[str, float, float, int]]:
     left, right = (_LETTER * max((len(shortened(name, most)) for name in side), default=0) for side in sides)
     radius = min((box.width - left - right) / 2 - _MARGIN, 20 + 9 * lines, 110)
     middle = box.left + min(max(box.width / 2, _MARGIN + left + radius), box.width - _MARGIN - right - radius)
+    labels = shortened_apart(names, most)
     for index, name in enumerate(names):
         side, line = (-1, index) if index < lines else (1, len(names) - 1 - index)
         x = middle + side * radius * math.sqrt(1 - ((2 * line + 1 - lines) / lines) ** 2)
-        yield shortened(name, most), round(x, 1), box.top + _TITLE + box.row * (line + 0.5), side
+        yield labels[str(name)], round(x, 1), box.top + _TITLE + box.row * (line + 0.5), side
 
 
 def _title(subspace: SubspaceSummary) -> str:
