@@ -1,4 +1,4 @@
-"""The stream engine as a River clusterer."""
+"""The stream engine as a River clusterer, and the incident detector as an anomaly detector."""
 
 import math
 import struct
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
+from anabranch.incidents.detector import IncidentDetector
 from anabranch.intake.columns import as_columns
 from anabranch.stream.engine import SubspaceStream
 from anabranch.stream.results import OUTLIER, GroupResult
@@ -165,6 +166,44 @@ class NNGStream(base.Clusterer):
             self._query = _Rows(names, 1)
 
 
+class Surprise(base.AnomalyDetector):
+    """Scores how unusual a record is after those before it. The score is 0 or more, and has no upper end.
+
+    No scaling is needed. Text is passed over, and a key that is absent, None or NaN is a gap. Every score
+    is 0 for the first 96 records.
+
+    Parameters
+    ----------
+    accept_after
+        As for `IncidentDetector`.
+
+    Attributes
+    ----------
+    detector
+        The `IncidentDetector`, which has the incidents.
+
+    Examples
+    --------
+    >>> import random
+    >>> noise = random.Random(0).random
+    >>> model = Surprise()
+    >>> for _ in range(500):
+    ...     model.learn_one({"flow": noise(), "heat": noise()})
+    >>> model.score_one({"flow": 9.0, "heat": 0.5}) > 3 * model.score_one({"flow": 0.5, "heat": 0.5})
+    True
+    """
+
+    def __init__(self, accept_after: int | None = None) -> None:
+        self.accept_after = accept_after
+        self.detector = IncidentDetector(accept_after)
+
+    def learn_one(self, x: Record) -> None:
+        self.detector.update(_numbers(x))
+
+    def score_one(self, x: Record) -> float:
+        return self.detector.peek(_numbers(x))
+
+
 class _Rows:
     """An array with a column for each key. `pack` fills a row several times as fast as NumPy would."""
 
@@ -195,6 +234,10 @@ def _number(value: Any) -> float | None:
     with suppress(TypeError, ValueError, OverflowError):
         return math.nan if value is None else float(value)
     return None
+
+
+def _numbers(x: Record) -> dict[str | int, float]:
+    return {_variable(key): number for key, value in x.items() if (number := _number(value)) is not None}
 
 
 def _variable(key: Hashable) -> str | int:

@@ -18,7 +18,7 @@ from anabranch.incidents.results import Detection, Incident, Verdict
 from anabranch.incidents.roster import SHARD, Roster
 from anabranch.incidents.scan import scan
 from anabranch.incidents.sentences import silence
-from anabranch.incidents.state import HIGH, LOW
+from anabranch.incidents.state import HIGH, LOW, DetectorState
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import GroupResult
 
@@ -121,6 +121,31 @@ class IncidentDetector:
                 self._clerk(slot).refresh()
         return self.ledger.collect(surprise)
 
+    def peek(self, record: Any, variables: Sequence[Variable] | None = None) -> float:
+        """The surprise that one record would have if it came next, with no key or time. Nothing is learnt."""
+        values, names = as_values(record, variables)
+        roster, surprise, zero = self._roster, np.zeros(1, np.float32), np.zeros(1, np.int64)
+        if values.shape[1] > 1:
+            raise InputError(f"peek takes one record, but was given {values.shape[1]:,}.")
+        if (slot := roster.slots.get(None)) is not None and values.shape[1]:
+            state = DetectorState(
+                *(array[slot : slot + 1].copy() for array in roster.state[:-1]), roster.state.work
+            )
+            scan(
+                state,
+                values,
+                roster.rows_of(names),
+                zero,
+                np.full(1, np.nan),
+                zero,
+                _NOTHING_EXCUSED,
+                0,
+                1,
+                0,
+                surprise,
+            )
+        return float(surprise[0])
+
     def learn_baseline(
         self,
         records: Any,
@@ -158,7 +183,7 @@ class IncidentDetector:
 
     @property
     def incidents(self) -> list[Incident]:
-        """The open incidents and the last 1,000 that closed, oldest first."""
+        """The open incidents and the last 200 that closed, oldest first."""
         return [copy_of(incident) for incident in self.ledger.incidents]
 
     @property

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from anabranch.incidents import levels, onset
 from anabranch.incidents.evidence.table import EVIDENCE
 from anabranch.incidents.ledger import Ledger, Report, Subject
-from anabranch.incidents.members import CALM
+from anabranch.incidents.members import CALM, NOTABLE
 from anabranch.incidents.rules import FIRED, GREW, LEFT, NAMED, OUTLASTED, RETURNED, SUDDEN
 from anabranch.incidents.sentences import sentence
 from anabranch.incidents.shares import Share, or_none, read_share, to_blame
-from anabranch.incidents.state import RELATION, State
+from anabranch.incidents.state import RELATION, DetectorState
 from anabranch.intake.variables import Variable
 
 TOGETHER = 20.0  # records within which two things are one
 SHARP = 32.0  # an onset this recent is a cause of its own, and no spreading of an open incident
-WIDESPREAD = 0.1
+WIDESPREAD = 0.1  # an incident with this share of the variables, and at least four, takes in all the others
 
 
 @dataclass(slots=True, kw_only=True)
@@ -51,7 +51,7 @@ class Clerk:
 
     def __init__(
         self,
-        state: State,
+        state: DetectorState,
         slot: int,
         key: str | None,
         book: Casebook,
@@ -70,8 +70,8 @@ class Clerk:
         self._assign(news)
         for episode in list(self.book.episodes):
             columns = [column for column in episode.present if column in news]
-            if grown := [column for column in columns if news[column] & (FIRED | NAMED | GREW)]:
-                episode.size = max(episode.size, 0.5 + float(self.members["size"][grown].max()))
+            if episode.raised == self.now or any(news[column] & (FIRED | NAMED | GREW) for column in columns):
+                episode.size = max(episode.size, 0.5 + float(self.members["size"][episode.present].max()))
                 if self.ledger.is_news(self._subject(episode), episode.size, self._settling(episode)):
                     self.ledger.report(self._subject(episode), self._report(episode), row)
             for column in columns:
@@ -111,7 +111,7 @@ class Clerk:
         """A return from an accepted change is no incident, and nor are the relations that it upsets."""
         for column, flags in list(news.items()):
             owner = self._owner(column)
-            if flags & RETURNED or (owner is None and self.members["severity"][column].argmax() == RELATION):
+            if flags & RETURNED or (owner is None and self._is_upset(column)):
                 if owner:
                     self._release(owner, column)
                 (levels.go_back if flags & RETURNED else levels.release)(self.state, self.slot, column)
@@ -119,30 +119,41 @@ class Clerk:
 
     def _assign(self, news: dict[int, int]) -> None:
         """Gives the variables that have no episode to the latest one, or to a new one."""
+        for episode in self.book.episodes:
+            if any(news.get(column, 0) & FIRED for column in episode.present):
+                episode.fired = self.now
         strays = [
             column for column, flags in news.items() if flags & (NAMED | FIRED) and not self._owner(column)
         ]
-        latest = max(self.book.episodes, key=lambda episode: episode.fired, default=None)
         causes = [column for column in strays if news[column] & FIRED]
-        apart = latest is None or (
-            self.now - latest.fired > TOGETHER
-            and len(latest.present) < max(WIDESPREAD * len(self.members), 4)
-        )
-        if causes and apart:
+        latest = max(self.book.episodes, key=lambda episode: episode.fired, default=None)
+        if causes and (latest is None or not self._takes_all(latest)):
             kind, count = onset.find(self.state, self.slot, strays, max(self.now - self.book.settled, 1))
-            sudden = any(news[column] & SUDDEN for column in causes)
-            if (
-                latest is None
-                or sudden
-                or (count <= SHARP and kind != RELATION and self.members["size"][causes].max() > 0)
-            ):
+            own = [column for column in causes if not self._is_upset(column)]
+            sudden = any(news[column] & SUDDEN for column in own)
+            if latest is None or sudden or (count <= SHARP and self.members["size"][own].any()):
                 latest = self._open(kind, count)
                 onset.look_back(self.state, self.slot, strays, count)
         if latest is not None:
             latest.present += strays
-        for episode in self.book.episodes:
-            if any(news.get(column, 0) & FIRED for column in episode.present):
-                episode.fired = self.now
+            if causes:
+                latest.fired = self.now
+                if not self._settling(latest):
+                    self._split(latest)
+
+    def _takes_all(self, episode: Episode) -> bool:
+        widespread = len(episode.present) >= max(WIDESPREAD * len(self.members), 4)
+        return widespread or self.now - episode.fired <= TOGETHER
+
+    def _split(self, episode: Episode) -> None:
+        """Newcomers that outnumber an episode's own variables are an incident of their own."""
+        joined = self.members["joined"][episode.present].tolist()
+        new = [column for column, at in zip(episode.present, joined, strict=True) if self.now - at < TOGETHER]
+        direct = sum(not self._is_upset(column) for column in new)
+        if len(episode.present) - len(new) + len(episode.gone) < direct <= len(new) < len(episode.present):
+            kind, count = onset.find(self.state, self.slot, new, self.now - episode.raised)
+            episode.present = [column for column in episode.present if column not in new]
+            self._open(kind, count).present = new
 
     def _open(self, kind: int, count: int) -> Episode:
         key, place = self.state.keys[self.slot], onset.places(self.state, self.slot, count)[0]
@@ -171,6 +182,11 @@ class Clerk:
             self.ledger.close(self._subject(episode), row)
             self.book.episodes.remove(episode)
             self.book.settled = self.now if episode.accepted else self.now - int(CALM)
+
+    def _is_upset(self, column: int) -> bool:
+        """Whether it stands out only by its relations, which another variable's move may have upset."""
+        severity = self.members["severity"][column]
+        return bool(severity.argmax() == RELATION and severity[:RELATION].max() < NOTABLE)
 
     def _owner(self, column: int) -> Episode | None:
         return next((episode for episode in self.book.episodes if column in episode.present), None)

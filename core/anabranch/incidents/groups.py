@@ -33,6 +33,7 @@ class GroupWatch:
     outlier_shares: list[float] = field(default_factory=list)
     newcomer_shares: list[float] = field(default_factory=list)
     newest_finding: int = -1
+    worst: float = 0.0
 
     def note(self, result: GroupResult, span: GroupSpan, ledger: Ledger) -> None:
         self.starts = [*self.starts[-ECHO_GROUPS:], span.first_row]
@@ -47,9 +48,15 @@ class GroupWatch:
                 unexplained.append(finding)
         report = self._report(result, unexplained, span) if result.taught else None
         self.newest_finding = max([self.newest_finding, *(finding.id for finding in result.findings)])
-        if report is None or recent:
+        current = ledger.get(SUBJECT)
+        if report is None or recent or (current and current.alert and not report.pages):
             ledger.close(SUBJECT, span.last_row)
             return
+        if current and current.alert and report.size < self.worst:
+            # It goes on, but is still told by its worst group.
+            report.size, report.sentence, report.deviations = self.worst, current.sentence, current.deviations
+            report.peak_row = current.peak_row
+        self.worst = report.size
         incident = ledger.report(SUBJECT, report, span.last_row)
         for finding in sorted(unexplained, key=lambda finding: finding.kind != report.kind):
             ledger.attach(incident, finding.id)

@@ -18,7 +18,7 @@ from anabranch.incidents.results import (
     Verdict,
 )
 
-RECENT = 1_000
+RECENT = 200
 MOST_FINDINGS, MOST_DEVIATIONS = 50, 20
 MUCH_WORSE = 4.0
 LARGER = 1.5  # than a false alarm, which is enough to alert
@@ -99,7 +99,7 @@ class Ledger:
 
     @property
     def incidents(self) -> list[Incident]:
-        """The open ones and the last 1,000 that closed, oldest first. They are not copies."""
+        """The open ones and the last 200 that closed, oldest first. They are not copies."""
         return sorted([*self._closed, *self.open.values()], key=lambda incident: incident.id)
 
     @property

@@ -1,6 +1,7 @@
 """Moves what is normal for a variable: when a change is accepted, and when the old level comes back."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anabranch.incidents import onset
 from anabranch.incidents.state import (
@@ -28,14 +29,15 @@ from anabranch.incidents.state import (
     STUCK,
     TOP,
     TRAIL,
+    UNREST,
     WEEKLY,
-    State,
+    DetectorState,
 )
 
 FEWEST_VALUES = 20
 
 
-def settle(state: State, slot: int, column: int, level: float | None) -> None:
+def settle(state: DetectorState, slot: int, column: int, level: float | None) -> None:
     """Takes `level`, or else the level of the records since the variable joined, as normal.
 
     Those records give the new spread too, if they lie at that level.
@@ -45,6 +47,7 @@ def settle(state: State, slot: int, column: int, level: float | None) -> None:
     recent = state.trail[slot, onset.places(state, slot, min(lasted, TRAIL)), column].astype(float)
     values = recent[recent == recent]
     mean, low, high, pace = (float(rows[row]) for row in (MEAN, LOW, HIGH, PACE))
+    state.members["approved"][slot, column] = level is not None
     if level is None:
         level = values.mean() if len(values) else mean
     else:
@@ -60,8 +63,7 @@ def settle(state: State, slot: int, column: int, level: float | None) -> None:
     else:
         new_pace, new = pace, (level + low - mean, level + high - mean)
     if not low <= level <= high:
-        margin = (high - low) / 4
-        rows[[FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE]] = mean, low - margin, high + margin, pace
+        _remember(rows)
     else:
         new = min(new[0], low), max(new[1], high)
     if len(recent) >= FEWEST_VALUES:
@@ -71,15 +73,31 @@ def settle(state: State, slot: int, column: int, level: float | None) -> None:
     _move(state, slot, column, level, new, new_pace)
 
 
-def go_back(state: State, slot: int, column: int) -> None:
-    """Returns to the level before the last accepted change, which will be news again if it recurs."""
+def go_back(state: DetectorState, slot: int, column: int) -> None:
+    """Returns to the level before the last accepted change, which is news again unless a user accepted it."""
     rows = state.rows[slot, :, column]
     mean, low, high, pace = rows[[FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE]]
     margin, rows[FORMER_LOW] = (high - low) / 6, np.nan
+    rows[PEAK + UNREST] = max(rows[PEAK + UNREST], abs(rows[PACE] - pace))
+    if state.members["approved"][slot, column]:
+        _remember(rows)
     _move(state, slot, column, mean, (low + margin, high - margin), pace)
 
 
-def _move(state: State, slot: int, column: int, mean: float, usual: tuple[float, float], pace: float) -> None:
+def _remember(rows: NDArray[np.float32]) -> None:
+    """Keeps the level that is being left, with a quarter of its range as a margin on each side."""
+    margin = (rows[HIGH] - rows[LOW]) / 4
+    rows[[FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE]] = (
+        rows[MEAN],
+        rows[LOW] - margin,
+        rows[HIGH] + margin,
+        rows[PACE],
+    )
+
+
+def _move(
+    state: DetectorState, slot: int, column: int, mean: float, usual: tuple[float, float], pace: float
+) -> None:
     rows, peaks = state.rows[slot, :, column], state.peaks[slot, :, :, column]
     # What cannot be moved starts afresh: the rhythm held the old level, and gaps and repeats have no unit.
     for kind in (DAILY, WEEKLY, STUCK, GAPS):
@@ -93,7 +111,7 @@ def _move(state: State, slot: int, column: int, mean: float, usual: tuple[float,
     release(state, slot, column)
 
 
-def release(state: State, slot: int, column: int) -> None:
+def release(state: DetectorState, slot: int, column: int) -> None:
     """Takes a variable out of its incident, with a clean slate."""
     rows = state.rows[slot, :, column]
     rows[SMOOTHED : SMOOTHED + KINDS] = 0

@@ -6,11 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine
-from anabranch.incidents.evidence.table import WEIGHTS
-from anabranch.incidents.rules import BROAD, FIRED, GREW, LEFT, NAMED, OUTLASTED, RETURNED, share_of, size_of
+from anabranch.incidents.rules import (
+    BROAD,
+    FIRED,
+    GREW,
+    LEFT,
+    NAMED,
+    OUTLASTED,
+    RETURNED,
+    limit_of,
+    share_of,
+    size_of,
+)
 from anabranch.incidents.state import (
     BY_RECORD,
-    BY_USUAL,
+    DAMPING,
     DAY_HIGH,
     DAY_LOW,
     FORMER_HIGH,
@@ -18,15 +28,18 @@ from anabranch.incidents.state import (
     HIGH,
     KINDS,
     LOW,
+    MEAN,
     MEMBER,
     PACE,
     RATIO,
     RESIDUAL,
     RESOLUTION,
+    ROUTINE,
     SHIFT,
     SLOW,
     SMOOTHED,
     STUCK,
+    UNREST,
     VALUE,
 )
 
@@ -37,7 +50,6 @@ LINGERING = 3.0  # times its record that a smoothed residual may keep once its c
 GROWTH = 1.25  # of a variable's size, which is news
 VALUE_SPAN = 64
 NOISE = 2.5  # paces by which single values stray from a slot's mean
-BLAME_CAP = 4.0
 
 
 @routine
@@ -67,7 +79,9 @@ def follow(
         _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
         if member.news & FIRED:
             member.fired = True
-            if rows[FORMER_LOW, column] <= work[VALUE, column] <= rows[FORMER_HIGH, column]:
+            value = work[VALUE, column]
+            usual = rows[LOW, column] <= value <= rows[HIGH, column]
+            if rows[FORMER_LOW, column] <= value <= rows[FORMER_HIGH, column] and not usual:
                 member.news |= RETURNED
         if not member.named:
             member.news &= ~GREW
@@ -75,7 +89,7 @@ def follow(
             member.news |= LEFT if member.named else 0
             rows[MEMBER, column] = 0
             key.members -= 1
-        elif key.records - member.joined >= key.patience:
+        elif max(member.unusual, key.records - key.patience) - member.joined >= key.patience:
             member.news |= OUTLASTED
         news |= member.news
     return news != 0
@@ -87,7 +101,8 @@ def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int) -> N
     key.members += 1
     member.joined = member.hot = member.unusual = key.records
     member.fired = member.named = False
-    member.slow = rows[SLOW, column]
+    member.slow, member.mean = rows[SLOW, column], origin + rows[MEAN, column]
+    rows[ROUTINE, column] = rows[DAMPING, column] < 0.5
     low, high, noise = rows[LOW, column], rows[HIGH, column], NOISE * rows[PACE, column]
     member.low, member.high = origin + low, origin + high
     member.width = max(high - low, min(rows[RESOLUTION, column], 1e30))
@@ -96,31 +111,35 @@ def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int) -> N
         member.rhythm[cycle, 0] = origin + max(least - noise, min(least, low))
         member.rhythm[cycle, 1] = origin + min(most + noise, max(most, high))
     member.least, member.greatest, member.value = np.inf, -np.inf, np.nan
-    member.outside = member.size = member.told = member.weight = member.blame = 0
+    member.outside = member.size = member.told = member.weight = 0
     for kind in range(KINDS):
         member.worst[kind] = member.severity[kind] = 0
 
 
 @leaf
 def _weigh(key: Any, rows: NDArray, work: NDArray, member: Any, column: int) -> bool:
-    """Keeps the variable's worst residuals. True if this record adds to one that is past its record."""
+    """Keeps the worst residuals. True if this record adds to a strong one that is past its record."""
     value = work[VALUE, column]
     if abs(value - member.slow) < abs(value - rows[SLOW, column]):
         rows[SLOW, column], work[RESIDUAL + SHIFT, column] = member.slow, value - member.slow
-    pushed = False
+    pushed, strongest = False, np.float32(0)
+    for kind in range(KINDS):
+        strongest = max(strongest, member.severity[kind])
     for kind in range(KINDS):
         size, factor = size_of(rows, work, kind, column), rows[BY_RECORD + kind, column]
         member.worst[kind] = max(member.worst[kind], size)
         if size * factor > 1:
             member.hot = key.records
-            member.severity[kind] = max(member.severity[kind], size * factor / key.limits[kind])
+            member.severity[kind] = max(
+                member.severity[kind], size * factor / limit_of(key, rows, kind, column)
+            )
             residual, sign = work[RESIDUAL + kind, column], np.sign(rows[SMOOTHED + kind, column])
-            pushed |= residual * sign >= size
+            pushed |= residual * sign >= size and 4 * member.severity[kind] >= strongest
             if kind == STUCK:
                 member.weight = 0
             # Or an incident would outlive its cause for as long as an average takes to forget.
-            rows[SMOOTHED + kind, column] = sign * min(size, max(abs(residual), LINGERING / factor))
-        member.blame += WEIGHTS[kind] * max(min(size * rows[BY_USUAL + kind, column], BLAME_CAP) ** 2 - 1, 0)
+            lingering = LINGERING / 2 if kind == UNREST else LINGERING
+            rows[SMOOTHED + kind, column] = sign * min(size, max(abs(residual), lingering / factor))
         if member.severity[kind] >= NOTABLE and not member.named:
             member.named = True
             member.news |= NAMED
@@ -134,7 +153,7 @@ def _note_value(key: Any, member: Any, value: float, pushed: bool, row: int, tim
     outside = beyond > min(0.25, member.size / 8)
     member.outside += outside
     mostly_outside = 2 * member.outside > member.unusual - member.joined
-    fading = mostly_outside and key.records - member.unusual < 3 * CALM
+    fading = (mostly_outside or member.size >= 2) and key.records - member.unusual < 3 * CALM
     first = member.joined == key.records
     if outside or first or (pushed and not fading):
         member.unusual, member.last_row, member.last_time = key.records, row, time

@@ -5,18 +5,18 @@ from numpy.typing import NDArray
 
 from anabranch.incidents.evidence.kind import Recent
 from anabranch.incidents.evidence.table import EVIDENCE
-from anabranch.incidents.state import DAY_LOW, MEAN, PACE, PANEL, TRAIL, WEEK_LOW, WEEKLY, State
+from anabranch.incidents.state import DAY_LOW, MEAN, PACE, PANEL, TRAIL, WEEK_LOW, WEEKLY, DetectorState
 
 LATEST = 8
 
 
-def places(state: State, slot: int, count: int) -> NDArray[np.int64]:
+def places(state: DetectorState, slot: int, count: int) -> NDArray[np.int64]:
     """Where the key's last `count` records lie in its trail, oldest first."""
     records = int(state.keys["records"][slot])
     return np.arange(records - min(count, records, TRAIL), records) % TRAIL
 
 
-def find(state: State, slot: int, columns: list[int], most: int) -> tuple[int, int]:
+def find(state: DetectorState, slot: int, columns: list[int], most: int) -> tuple[int, int]:
     """The strongest kind of evidence in these variables, and how many of the latest records it spans.
 
     Those are the records, at most `most`, that best fit a constant departure from the usual.
@@ -37,7 +37,7 @@ def find(state: State, slot: int, columns: list[int], most: int) -> tuple[int, i
     return strongest, int(fit.argmax()) + 1
 
 
-def look_back(state: State, slot: int, columns: list[int], count: int) -> None:
+def look_back(state: DetectorState, slot: int, columns: list[int], count: int) -> None:
     """Tells these members of their values since the onset, which the kernel took for normal ones."""
     recent = places(state, slot, count)
     for column in columns if count > 1 else ():
@@ -54,7 +54,7 @@ def look_back(state: State, slot: int, columns: list[int], count: int) -> None:
                 member["value"], member["weight"] = known[-LATEST:].mean(), len(known[-LATEST:])
 
 
-def _recent(state: State, slot: int, column: int, kind: int, trail: NDArray[np.float64]) -> Recent:
+def _recent(state: DetectorState, slot: int, column: int, kind: int, trail: NDArray[np.float64]) -> Recent:
     rows, panel = state.rows[slot], column - column % PANEL
     others = slice(panel, min(panel + PANEL, trail.shape[1]))
     centred = np.nan_to_num(trail[:, others] - rows[MEAN, others])

@@ -31,6 +31,7 @@ class Deviation:
     worst: float | None = None
     usual_low: float | None = None
     usual_high: float | None = None
+    usual_mean: float | None = None
 
     @property
     def beyond(self) -> float:

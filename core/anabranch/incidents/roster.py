@@ -33,6 +33,9 @@ class Roster:
                 arrivals.append((int(finite.argmax()), isinstance(name, str), name))
         if arrivals:
             self.add_variables([name for _, _, name in sorted(arrivals)])
+        return self.rows_of(names)
+
+    def rows_of(self, names: Sequence[Variable]) -> NDArray[np.int64]:
         given = {name: source for source, name in enumerate(names)}
         return np.array([given.get(name, -1) for name in self.names], np.int64)
 
@@ -70,7 +73,7 @@ class Roster:
         if (needed := len(self.slots) + sum(keys[code] not in self.slots for code in used)) > len(
             self.state.keys
         ):
-            self.resize(2 * needed)
+            self.resize(4 * needed - 3)
         table = np.zeros(len(keys), np.int64)
         table[used] = slots = [self._slot(keys[code]) for code in used]
         self.changed.update(slot // SHARD for slot in slots)

@@ -12,20 +12,29 @@ from numpy.typing import NDArray
 from anabranch.compiling import leaf, routine
 from anabranch.incidents.state import (
     BLOCKS,
-    BURST,
+    BOTTOM,
     BY_RECORD,
     BY_USUAL,
     GAPS,
     HEED,
+    HIGH,
     KINDS,
+    LAST,
+    LEVEL,
+    LOW,
     MEMBER,
     PACE,
+    PEAK,
     PRECEDENTS,
     RATIO,
     RESIDUAL,
     SMOOTHED,
     STEP,
+    SUDDEN_KINDS,
     TINY,
+    TOP,
+    TRAIL,
+    UNREST,
 )
 
 FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
@@ -33,10 +42,11 @@ FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit
 
 ESCALATION = 2.0  # by which a variable that has fired must outdo itself to fire again
 CAP = 4.0  # of one variable's share in the broad rule, in usual peaks
-LIKENESS = 6.0
-GRACE = 256.0
-HABIT = 2.0  # precedents that make a habit
-APART = 20.0  # records between two precedents
+LIKENESS = 6.0  # the squared difference between two like moves, in paces for each variable
+LIGHT_TAIL, HEAVIEST_TAIL = 1.4, 2.0  # a record over the usual peak, and the most that it adds to a limit
+GRACE = 256  # records
+HABIT = 2  # precedents that make a first habit. After that, one does
+APART = 20  # records between two precedents
 
 
 @leaf
@@ -45,6 +55,19 @@ def size_of(rows: NDArray, work: NDArray, kind: int, column: int) -> Any:
     smoothed, residual = rows[SMOOTHED + kind, column], work[RESIDUAL + kind, column]
     counts = residual == residual and (kind != GAPS or smoothed > 0)
     return abs(smoothed) * work[HEED, column] if counts else np.float32(0)
+
+
+@leaf
+def limit_of(key: Any, rows: NDArray, kind: int, column: int) -> float:
+    """Among separate events, a new mix of ordinary values counts sooner, and a heavy tail later."""
+    if key.mix_limit == np.inf or kind >= UNREST:
+        return key.limits[kind]
+    top = max(rows[PEAK + TOP, column], rows[LAST, column])
+    bottom = min(-rows[PEAK + BOTTOM, column], rows[LAST, column])
+    if rows[LOW, column] <= bottom and top <= rows[HIGH, column]:
+        return key.mix_limit if kind == LEVEL else key.limits[kind]
+    tail = rows[BY_USUAL + kind, column] / (rows[BY_RECORD + kind, column] + TINY)
+    return key.limits[kind] * min(max(tail / LIGHT_TAIL, 1), HEAVIEST_TAIL)
 
 
 @leaf
@@ -74,7 +97,7 @@ def fire(
         for column in range(len(members)):
             total += share_of(rows, work, members[column], broad, column) ** 2
         limit = max(key.broad_limits[broad], key.broad_routine[broad])
-        if total <= limit or _is_habit(key, rows, work, precedents, broad):
+        if total <= limit or _is_habit(key, rows, work, precedents):
             broad = -1
     for column in range(len(members)):
         member = members[column]
@@ -87,8 +110,8 @@ def fire(
             for kind in range(KINDS):
                 size = size_of(rows, work, kind, column)
                 fresh = not (rows[MEMBER, column] and member.fired) or size > ESCALATION * member.worst[kind]
-                if fresh and size * rows[BY_RECORD + kind, column] > key.limits[kind]:
-                    member.news |= FIRED | SUDDEN if kind <= BURST else FIRED
+                if fresh and size * rows[BY_RECORD + kind, column] > limit_of(key, rows, kind, column):
+                    member.news |= FIRED | SUDDEN if kind < SUDDEN_KINDS else FIRED
         if member.news:
             key.fired = key.records
 
@@ -107,7 +130,7 @@ def _absorb(
 
 
 @leaf
-def _is_habit(key: Any, rows: NDArray, work: NDArray, precedents: NDArray, kind: int) -> bool:
+def _is_habit(key: Any, rows: NDArray, work: NDArray, precedents: NDArray) -> bool:
     """Whether the same variables have often moved as far at once, as when a machine changes mode."""
     if key.records - key.precedent_at <= APART and key.habitual:
         return True
@@ -121,19 +144,22 @@ def _is_habit(key: Any, rows: NDArray, work: NDArray, precedents: NDArray, kind:
                     precedents[place, column] / rows[PACE, column],
                 )
                 squares, products = squares + now * now + then * then, products + now * then
-        recent = key.blocks - key.precedent_blocks[place] < BLOCKS
-        alike += recent and squares - 2 * abs(products) < LIKENESS * key.variables
+        alike += squares - 2 * abs(products) < LIKENESS * key.variables
+    habitual = alike >= (1 if key.has_modes else HABIT)
+    key.has_modes |= habitual
     if key.records - key.precedent_at > APART:
-        place = key.precedents % PRECEDENTS
-        key.precedents, key.precedent_at, key.precedent_blocks[place] = (
-            key.precedents + 1,
-            key.records,
-            key.blocks,
-        )
-        for column in range(precedents.shape[1]):
-            precedents[place, column] = _step(work, column)
-        key.habitual = alike >= HABIT
-    return alike >= HABIT
+        key.precedent_at, key.habitual = key.records, habitual
+    return habitual
+
+
+@routine
+def file_precedent(key: Any, trail: NDArray, precedents: NDArray) -> None:
+    """Keeps what is left, `APART` records later, of the move that set off the broad rule."""
+    place, before = key.precedents % PRECEDENTS, trail[(key.precedent_at - 2) % TRAIL]
+    key.precedents += 1
+    for column in range(len(before)):
+        move = trail[(key.records - 1) % TRAIL, column] - before[column]
+        precedents[place, column] = move if move == move else 0
 
 
 @leaf

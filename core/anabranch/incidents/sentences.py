@@ -79,6 +79,9 @@ def _figures(deviation: Deviation) -> str:
         if number(low, step) == number(high, step)
         else f"{number(low, step)} to {number(high, step)}"
     )
+    if deviation.evidence in ("level", "shift") and not deviation.beyond and deviation.usual_mean is not None:
+        step = abs(value - deviation.usual_mean)
+        return f"about {number(value, step)}; usually about {number(deviation.usual_mean, step)}"
     if deviation.evidence == "stuck":
         now = f"stuck at {number(value, step)}"
     elif not deviation.beyond:

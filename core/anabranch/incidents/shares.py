@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,12 @@ from anabranch.incidents.results import Deviation
 from anabranch.incidents.state import DAILY, GAPS, LEVEL, RELATION, STUCK, WEEKLY
 from anabranch.intake.variables import Variable
 
-MINOR = 0.0
-BLAME = 0.0
+MINOR = 0.6  # of the greatest blame, below which a variable is named only if it passed its own limit
 
 
 @dataclass(slots=True, kw_only=True)
 class Share:
-    """`severity` is its strongest evidence over the limit, and `size` how far it strayed, in usual ranges."""
+    """`blame` is its strongest evidence over the limit, and `size` how far it strayed, in usual ranges."""
 
     column: int
     blame: float
@@ -29,7 +29,7 @@ class Share:
 
 
 def read_share(member: np.void, column: int, variable: Variable) -> Share:
-    facts = dict(zip(member.dtype.names or (), member.item(), strict=True))
+    facts: dict[str, Any] = dict(zip(member.dtype.names or (), member.item(), strict=True))
     severities, low, high = facts["severity"].tolist(), facts["low"], facts["high"]
     kind, direct = severities.index(max(severities)), max(severities[: LEVEL + 1])
     mostly_outside = 2 * facts["outside"] > facts["unusual"] - facts["joined"]
@@ -40,9 +40,11 @@ def read_share(member: np.void, column: int, variable: Variable) -> Share:
     if kind in (DAILY, WEEKLY):
         low, high = facts["rhythm"][kind - DAILY].tolist()
     least, greatest = facts["least"], facts["greatest"]
+    inside = low <= least and greatest <= high
+    rose = facts["value"] >= facts["mean"] if inside else greatest - high >= low - least
     return Share(
         column=column,
-        blame=facts["blame"] ** BLAME * max(severities) ** (1 - BLAME),
+        blame=max(severities),
         size=facts["size"],
         peak_row=facts["peak_row"],
         last_row=facts["last_row"],
@@ -51,9 +53,10 @@ def read_share(member: np.void, column: int, variable: Variable) -> Share:
             variable=variable,
             evidence=EVIDENCE[kind].name,
             value=or_none(facts["value"]),
-            worst=or_none(greatest if greatest - high >= low - least else least),
+            worst=or_none(greatest if rose else least),
             usual_low=or_none(low),
             usual_high=or_none(high),
+            usual_mean=or_none(facts["mean"]),
         ),
     )
 
@@ -67,8 +70,8 @@ def to_blame(shares: list[Share]) -> list[Share]:
         direct if any(one.size > 0.25 for one in direct) else shares, key=lambda one: -one.blame
     ):
         best.setdefault(share.column, share)
-    top = max(share.blame for share in best.values())
-    return [share for share in best.values() if share.blame >= MINOR * top]
+    least = min(1.0, MINOR * max(share.blame for share in best.values()))
+    return [share for share in best.values() if share.blame >= least]
 
 
 def or_none(value: float) -> float | None:

@@ -21,12 +21,12 @@ Saved = TypeVar("Saved")
 
 
 @dataclass
-class _Version:
+class _Formatted:
     format: int
 
 
 @dataclass
-class Head(_Version):
+class Head(_Formatted):
     accept_after: int | None
     next_row: int
     names: list[Variable]
@@ -60,7 +60,7 @@ def save_shard(roster: Roster, books: Mapping[int, Casebook], shard: int) -> byt
 
 
 def restore(parts: Mapping[str, bytes]) -> tuple[Head, Roster, dict[int, Casebook]]:
-    if (version := decode(_part(parts, HEAD), _Version).format) != FORMAT:
+    if (version := decode(_part(parts, HEAD), _Formatted).format) != FORMAT:
         raise InputError(
             f"This state has format {version}, but this Anabranch reads format {FORMAT}. Upgrade it."
         )

@@ -12,10 +12,11 @@ from anabranch.simd import WIDTH, aligned
 
 KINDS = 10
 JUMP, BURST, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS = range(KINDS)
+SUDDEN_KINDS = 2  # the first ones, to which the broad rule applies
 TOP, BOTTOM = KINDS, KINDS + 1  # the value and its negative have peaks too, which give the usual range
 TRACKS = KINDS + 2
 
-# The rows of `State.rows`. Each of the first four names the first of a run, with a row for each kind.
+# The rows of `DetectorState.rows`. Each of the first four names the first of a run, with a row for each kind.
 SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
 (
     LAST,  # the latest value
@@ -28,6 +29,7 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     REPEATS,  # how long the value has not changed
     GAP_SHARE,
     MEMBER,  # 1 while the variable is part of an incident
+    ROUTINE,  # 1 if its last incident began at a time of day at which it had moved before
     DAMPING,
     DAY_LOW,
     DAY_HIGH,
@@ -35,7 +37,6 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     WEEK_HIGH,
     SLOT_SUM,
     SLOT_COUNT,
-    SLOT_SWING,
     LOW,  # the usual range
     HIGH,
     RELATED,  # 0 once other variables predict this one, and NaN until then
@@ -46,7 +47,7 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     ROWS,
 ) = range(PEAK + TRACKS, PEAK + TRACKS + 26)
 
-# The rows of `State.work`, which describe the record in hand. NaN stands for "not measured".
+# The rows of `DetectorState.work`, which describe the record in hand. NaN stands for "not measured".
 RESIDUAL = 0
 VALUE, STEP, CENTRED, FILLED, HEED, BY_SEEN, RATIO, WORK_ROWS = range(KINDS, KINDS + 8)
 
@@ -76,20 +77,19 @@ KEY = np.dtype(
         ("precedents", "i8"),
         ("precedent_at", "i8"),
         ("habitual", "i8"),
-        ("precedent_blocks", "i8", PRECEDENTS),
+        ("has_modes", "i8"),
         ("samples", "i8"),  # of the covariance
-        ("fitted_samples", "i8"),
+        ("next_fit", "i8"),
         ("limits", "f4", KINDS),
-        ("broad_limits", "f4", KINDS),
-        ("broad_now", "f4", KINDS),
-        ("broad_usual", "f4", KINDS),
-        ("broad_routine", "f4", KINDS),
-        ("broad_peak", "f4", KINDS),
-        ("broad_slot_peak", "f4", KINDS),
+        ("mix_limit", "f4"),
+        ("broad_limits", "f4", SUDDEN_KINDS),
+        ("broad_routine", "f4", SUDDEN_KINDS),
+        ("broad_peak", "f4", SUDDEN_KINDS),
+        ("broad_slot_peak", "f4", SUDDEN_KINDS),
         ("jumpiness", "f8"),
         ("afterglow", "f8"),
-        ("broad_peaks", "f4", (KINDS, BLOCKS)),
-        ("broad_slots", "f4", (DAY_SLOTS, 2)),
+        ("broad_peaks", "f4", (SUDDEN_KINDS, BLOCKS)),
+        ("broad_slots", "f4", (DAY_SLOTS, SUDDEN_KINDS)),
         ("day_tags", "i4", DAY_SLOTS),
         ("week_tags", "i4", WEEK_SLOTS),
         ("trail_rows", "i8", TRAIL),
@@ -100,7 +100,7 @@ KEY = np.dtype(
 
 MEMBERSHIP = np.dtype(
     [
-        ("news", "i8"),  # what the latest record did to it, as the flags in `members`
+        ("news", "i8"),  # what the latest record did to it, as the flags in `rules`
         ("joined", "i8"),  # counts of the key's records, like the next two
         ("hot", "i8"),
         ("unusual", "i8"),
@@ -111,13 +111,14 @@ MEMBERSHIP = np.dtype(
         ("peak_row", "i8"),
         ("low", "f8"),  # from here to `width`, in the variable's own units
         ("high", "f8"),
+        ("mean", "f8"),
         ("least", "f8"),
         ("greatest", "f8"),
         ("value", "f8"),
         ("width", "f8"),
         ("size", "f8"),  # the farthest that it has strayed from the range, in widths
         ("told", "f8"),  # the size when that was last news
-        ("blame", "f8"),
+        ("approved", "?"),  # a user accepted its level
         ("fired", "?"),
         ("named", "?"),
         ("weight", "f8"),  # of `value`, in records
@@ -130,7 +131,7 @@ MEMBERSHIP = np.dtype(
 )
 
 
-class State(NamedTuple):
+class DetectorState(NamedTuple):
     """The shapes are in `blank`. `work` belongs to no key."""
 
     keys: NDArray[np.void]
@@ -141,7 +142,6 @@ class State(NamedTuple):
     usuals: NDArray[np.float32]
     at_home: NDArray[np.int64]
     days: NDArray[np.float32]
-    swings: NDArray[np.float32]
     weeks: NDArray[np.float32]
     covariance: NDArray[np.float32]
     weights: NDArray[np.float32]
@@ -151,13 +151,13 @@ class State(NamedTuple):
     work: NDArray[np.float32]
 
 
-KEPT = State._fields[:-1]
+KEPT = DetectorState._fields[:-1]
 
 
-def blank(keys: int, variables: int) -> State:
+def blank(keys: int, variables: int) -> DetectorState:
     """Room for that many keys. It takes no memory until `clear` makes a key ready."""
     width = -(-max(variables, 1) // WIDTH) * WIDTH
-    return State(
+    return DetectorState(
         keys=np.zeros(keys, KEY),
         origin=np.zeros((keys, variables)),
         rows=aligned((keys, ROWS, width)),
@@ -166,7 +166,6 @@ def blank(keys: int, variables: int) -> State:
         usuals=np.zeros((keys, KINDS, variables), np.float32),
         at_home=np.zeros((keys, KINDS, variables), np.int64),
         days=np.zeros((keys, DAY_SLOTS, variables), np.float32),
-        swings=np.zeros((keys, DAY_SLOTS, variables), np.float32),
         weeks=np.zeros((keys, WEEK_SLOTS, variables), np.float32),
         covariance=aligned((keys, min(variables, PANEL), width)),
         weights=aligned((keys, min(variables, PANEL), width)),
@@ -177,11 +176,11 @@ def blank(keys: int, variables: int) -> State:
     )
 
 
-def clear(state: State, keys: slice) -> None:
+def clear(state: DetectorState, keys: slice) -> None:
     """Makes these keys as if they had had no record."""
     for name in KEPT:
         getattr(state, name)[keys] = 0
-    for array in (state.origin, state.days, state.swings, state.weeks, state.trail):
+    for array in (state.origin, state.days, state.weeks, state.trail):
         array[keys] = np.nan
     state.peaks[keys] = -np.inf
     rows = state.rows[keys]
@@ -191,11 +190,13 @@ def clear(state: State, keys: slice) -> None:
     scalars = state.keys[keys]
     for name in ("clock", "doubted_time", "first_time", "block_time"):
         scalars[name] = np.nan
-    scalars["day_tags"] = scalars["week_tags"] = scalars["slot"] = scalars["fired"] = -(2**30)
-    scalars["limits"] = scalars["broad_limits"] = np.inf
+    scalars["day_tags"] = scalars["week_tags"] = scalars["slot"] = scalars["fired"] = scalars[
+        "precedent_at"
+    ] = -(2**30)
+    scalars["limits"] = scalars["mix_limit"] = scalars["broad_limits"] = np.inf
 
 
-def place(state: State, keys: slice | NDArray[np.intp], arrays: dict[str, NDArray]) -> None:
+def place(state: DetectorState, keys: slice | NDArray[np.intp], arrays: dict[str, NDArray]) -> None:
     """Copies in the arrays of some keys, which may know fewer variables."""
     for name, array in arrays.items():
         getattr(state, name)[(keys, *map(slice, array.shape[1:]))] = array

@@ -3,17 +3,16 @@
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence.kind import Kind
+from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.shift import trail_behind
 from anabranch.incidents.state import BURST, CENTRED, DAMPING, FAST, MEAN, MEMBER, RESIDUAL, VALUE
 from anabranch.simd import load, magnitude, store, where
 
-KIND = Kind(
+KIND = EvidenceKind(
     name="burst",
-    span=3,
+    span=6,
     weight=1,
-    broad=1,
-    reach=8,
+    reach=16,
     departures=lambda recent: recent.values - recent.slow,
     one="moved abruptly",
     several="moved abruptly",

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence.kind import Kind
+from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.level import follow
 from anabranch.incidents.state import GAP_SHARE, GAPS, RESIDUAL, SEEN, VALUE
 from anabranch.simd import load, spread, store, where
 
-KIND = Kind(
+KIND = EvidenceKind(
     name="gaps",
     span=64,
     weight=0,

@@ -3,11 +3,11 @@
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence.kind import Kind
+from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.state import CENTRED, DAMPING, JUMP, MEMBER, RESIDUAL, STEP
 from anabranch.simd import load, magnitude, store, where
 
-KIND = Kind(name="jump", span=1, weight=10, broad=1, departures=None, reach=1, one="jumped", several="jumped")
+KIND = EvidenceKind(name="jump", span=1, weight=30, departures=None, reach=1, one="jumped", several="jumped")
 
 
 @leaf

@@ -1,6 +1,5 @@
 """What a kind of evidence must say about itself."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +28,7 @@ class Recent(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kind:
+class EvidenceKind:
     """One way in which a variable can be unusual. Its module has the kernel that measures a residual.
 
     Attributes:
@@ -37,7 +36,6 @@ class Kind:
         weight: Its share in the surprise.
         limit: How many times its record raises an incident.
         growth: What each e-fold of variables adds to that limit, since more of them have more bad luck.
-        broad: Scales the limit for all the variables together.
         least_record: The lowest record, if the residual has no unit. Otherwise the resolution sets it.
         departures: A series that is near 0 before the onset and away from it after. None for "this record".
         reach: How many records back the onset may lie.
@@ -49,7 +47,6 @@ class Kind:
     weight: float
     limit: float = 1.6
     growth: float = 0.85
-    broad: float = math.inf
     least_record: float = 0.0
     departures: Callable[[Recent], NDArray[np.float64]] | None
     reach: int = 256

@@ -4,18 +4,21 @@ Variables are related within panels of 64, so that a record's cost stays linear 
 of `covariance` and of `weights` pairs each variable with the `r`th of its own panel.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine, step
-from anabranch.incidents.evidence.kind import Kind
-from anabranch.incidents.state import CENTRED, PANEL, RELATED, RELATION, RESIDUAL, RESOLUTION, SEEN
+from anabranch.incidents.evidence.kind import EvidenceKind
+from anabranch.incidents.state import CENTRED, FILLED, PANEL, RELATED, RELATION, RESIDUAL, RESOLUTION, SEEN
 from anabranch.simd import WIDTH, load, multiply_add, spread, store, where
 
-KIND = Kind(
+KIND = EvidenceKind(
     name="relation",
-    span=8,
+    span=4,
     weight=3,
+    growth=0.6,
     reach=64,
     departures=lambda recent: recent.values - recent.expected,
     one="no longer fitted the other variables",
@@ -23,53 +26,70 @@ KIND = Kind(
 )
 RIDGE = 0.03
 RIDGE_SAMPLES = 1.0  # more ridge while the samples are few for the variables
-FIRST_FIT = 64
-MEMORY = 1_000
+FIRST_FIT, MEMORY = 64, 1_000  # samples
+SAMPLING = 5  # once the memory is full, one record in this many is a sample
+REFITTING = 8  # a fit waits for this fraction of new samples
+STEADY = 3  # values after which a variable is past any false start
 
 
 @routine
-def _predict(weights: NDArray, work: NDArray, given: int, variables: int) -> None:
+def _predict(weights: NDArray, work: NDArray, variables: int) -> None:
     for at in range(0, variables, WIDTH):
         panel = at - at % PANEL
         expected = spread(np.float32(0))
         for other in range(min(PANEL, variables - panel)):
             expected = multiply_add(
-                load(weights, (other, at)), work[given, np.uint64(panel + other)], expected
+                load(weights, (other, at)), work[FILLED, np.uint64(panel + other)], expected
             )
         store(work, (RESIDUAL + RELATION, at), expected)
 
 
 @leaf
-def measure(rows: NDArray, weights: NDArray, work: NDArray, variables: int, filled: int) -> None:
-    """Leaves the centred values, with each gap filled by its prediction, in the row `filled` of `work`."""
+def measure(rows: NDArray, weights: NDArray, work: NDArray, variables: int) -> None:
+    """Leaves the centred values, with each gap filled by its prediction, in the row `FILLED`."""
     gaps = 0
     for at in range(0, variables, WIDTH):
         centred = load(work, (CENTRED, at))
         gaps |= (centred != centred) & (load(rows, (SEEN, at)) > 0)
-        store(work, (filled, at), where(centred == centred, centred, 0))
+        store(work, (FILLED, at), where(centred == centred, centred, 0))
     for _ in range(2 if gaps else 1):
-        _predict(weights, work, filled, variables)
+        _predict(weights, work, variables)
         for at in range(0, variables, WIDTH):
             centred, expected = load(work, (CENTRED, at)), load(work, (RESIDUAL + RELATION, at))
-            store(work, (filled, at), where(centred == centred, centred, expected))
+            store(work, (FILLED, at), where(centred == centred, centred, expected))
             store(work, (RESIDUAL + RELATION, at), centred - expected + load(rows, (RELATED, at)))
 
 
+@leaf
+def wants_sample(key: Any) -> bool:
+    return key.members == 0 and (key.samples < MEMORY or key.records % SAMPLING == 0)
+
+
+@leaf
+def wants_fit(key: Any) -> bool:
+    return key.members == 0 and key.samples >= max(FIRST_FIT, key.next_fit)
+
+
 @routine
-def learn(covariance: NDArray, work: NDArray, variables: int, filled: int, samples: int) -> None:
-    rate = np.float32(1 / min(samples, MEMORY))
+def learn(key: Any, rows: NDArray, covariance: NDArray, work: NDArray, variables: int) -> None:
+    key.samples += 1
+    rate = np.float32(1 / min(key.samples, MEMORY))
     for at in range(0, variables, WIDTH):
-        panel, centred = at - at % PANEL, load(work, (filled, at))
+        store(work, (FILLED, at), where(load(rows, (SEEN, at)) > STEADY, load(work, (FILLED, at)), 0))
+    for at in range(0, variables, WIDTH):
+        panel, centred = at - at % PANEL, load(work, (FILLED, at))
         for other in range(min(PANEL, variables - panel)):
             old = load(covariance, (other, at))
             store(
-                covariance, (other, at), old + rate * (centred * work[filled, np.uint64(panel + other)] - old)
+                covariance, (other, at), old + rate * (centred * work[FILLED, np.uint64(panel + other)] - old)
             )
 
 
 @step
-def fit(rows: NDArray, covariance: NDArray, weights: NDArray, variables: int, samples: int) -> None:
+def fit(key: Any, rows: NDArray, covariance: NDArray, weights: NDArray, variables: int) -> None:
     """Inverts each panel's correlations in place. A row of the inverse is one variable's regression."""
+    samples = min(key.samples, MEMORY)
+    key.next_fit = key.samples + samples // REFITTING
     inverse, deviation = np.empty((PANEL, PANEL)), np.empty(PANEL)
     for panel in range(0, variables, PANEL):
         size, used = min(PANEL, variables - panel), 0
@@ -84,7 +104,7 @@ def fit(rows: NDArray, covariance: NDArray, weights: NDArray, variables: int, sa
                 inverse[one, other] = 0
             for other in range(size):
                 inverse[one, other] = covariance[one, panel + other] / (deviation[one] * deviation[other])
-            inverse[one, one] = 1 + RIDGE + RIDGE_SAMPLES * used / min(samples, MEMORY)
+            inverse[one, one] = 1 + RIDGE + RIDGE_SAMPLES * used / samples
         for pivot in range(size):
             scale, inverse[pivot, pivot] = 1 / inverse[pivot, pivot], 1
             for at in range(0, size, WIDTH):

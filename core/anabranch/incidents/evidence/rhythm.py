@@ -10,32 +10,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine
-from anabranch.incidents.evidence.kind import Kind, Recent
+from anabranch.incidents.evidence.kind import EvidenceKind, Recent
 from anabranch.incidents.state import (
     DAILY,
     DAMPING,
     DAY_HIGH,
     DAY_LOW,
     DAY_SLOTS,
+    MEMBER,
     RESIDUAL,
     SLOT_COUNT,
     SLOT_SUM,
-    SLOT_SWING,
-    STEP,
+    SUDDEN_KINDS,
     VALUE,
     WEEK_HIGH,
     WEEK_LOW,
     WEEK_SLOTS,
     WEEKLY,
 )
-from anabranch.simd import larger, load, magnitude, smaller, store, where
+from anabranch.simd import larger, load, smaller, store, where
 
 
 def _beyond(recent: Recent) -> NDArray[np.float64]:
     return recent.values - np.clip(recent.values, recent.low, recent.high)
 
 
-DAILY_KIND = Kind(
+DAILY_KIND = EvidenceKind(
     name="daily",
     span=8,
     weight=1,
@@ -43,10 +43,10 @@ DAILY_KIND = Kind(
     one="was unusual for the time of day",
     several="were unusual for the time of day",
 )
-WEEKLY_KIND = Kind(
+WEEKLY_KIND = EvidenceKind(
     name="weekly",
     span=4,
-    weight=0,
+    weight=2,
     departures=_beyond,
     one="was unusual for the time of the week",
     several="were unusual for the time of the week",
@@ -55,8 +55,7 @@ SLOT_SECONDS = 900
 SLOTS_A_DAY, HOURS_A_WEEK = 96, 168
 REACH = 2  # slots either way
 TRUSTED_SECONDS = 4 * 3_600
-ROUTINE = 1.5
-DAMP, NEAR, EITHER = 1.0, 1.0, 0.0
+ROUTINE = 1.2  # by which the broad rule must beat what this time held on both of the last two days
 
 
 @leaf
@@ -73,7 +72,6 @@ def learn(rows: NDArray, work: NDArray, at: int) -> None:
     value, count = load(work, (VALUE, at)), load(rows, (SLOT_COUNT, at))
     store(rows, (SLOT_SUM, at), load(rows, (SLOT_SUM, at)) + where(value == value, value, 0))
     store(rows, (SLOT_COUNT, at), where(value == value, count + 1, count))
-    store(rows, (SLOT_SWING, at), larger(load(rows, (SLOT_SWING, at)), magnitude(load(work, (STEP, at)))))
 
 
 @leaf
@@ -100,34 +98,36 @@ def _widen(rows: NDArray, low: int, table: NDArray, tags: NDArray, centre: int, 
         if tags[place] == slot:
             for column in range(table.shape[1]):
                 value = table[place, column]
-                if value == value:
+                if value < np.inf:
                     rows[low, column] = rows[low, column] if rows[low, column] < value else value
                     rows[low + 1, column] = rows[low + 1, column] if rows[low + 1, column] > value else value
 
 
 @routine
-def _close_slot(key: Any, rows: NDArray, days: NDArray, swings: NDArray, weeks: NDArray) -> None:
+def _close_slot(key: Any, rows: NDArray, days: NDArray, weeks: NDArray) -> None:
     place, hour = key.slot % DAY_SLOTS, key.slot // 4
+    hour_began = key.week_tags[hour % WEEK_SLOTS] == hour
     key.day_tags[place], key.week_tags[hour % WEEK_SLOTS] = key.slot, hour
-    for kind in range(2):
+    for kind in range(SUDDEN_KINDS):
         key.broad_slots[place, kind], key.broad_slot_peak[kind] = key.broad_slot_peak[kind], 0
     for column in range(days.shape[1]):
         days[place, column] = rows[SLOT_SUM, column] / rows[SLOT_COUNT, column]
-        swings[place, column] = rows[SLOT_SWING, column] if rows[SLOT_COUNT, column] else np.nan
-        rows[SLOT_SUM, column] = rows[SLOT_COUNT, column] = rows[SLOT_SWING, column] = 0
+        rows[SLOT_SUM, column] = rows[SLOT_COUNT, column] = 0
         total = count = np.float32(0)
         for slot in range(4 * hour, key.slot + 1):
             value = days[slot % DAY_SLOTS, column]
             if key.day_tags[slot % DAY_SLOTS] == slot and value == value:
                 total, count = total + value, count + np.float32(1)
-        weeks[hour % WEEK_SLOTS, column] = total / count
+        # An hour of an incident is left out, or its absence would be one a week later.
+        spoilt = rows[MEMBER, column] or (hour_began and weeks[hour % WEEK_SLOTS, column] == np.inf)
+        weeks[hour % WEEK_SLOTS, column] = np.inf if spoilt else total / count
 
 
 @routine
-def turn(key: Any, rows: NDArray, days: NDArray, swings: NDArray, weeks: NDArray, usual: NDArray) -> None:
+def turn(key: Any, rows: NDArray, days: NDArray, weeks: NDArray, usual: NDArray) -> None:
     """Files the slot that has ended, and looks up what to expect of the next. `usual` is of the jumps."""
     if key.records:
-        _close_slot(key, rows, days, swings, weeks)
+        _close_slot(key, rows, days, weeks)
     slot = key.slot = np.int64(np.floor(key.clock / SLOT_SECONDS))
     age = (key.clock - key.first_time) / SLOT_SECONDS
     variables = days.shape[1]
@@ -135,25 +135,35 @@ def turn(key: Any, rows: NDArray, days: NDArray, swings: NDArray, weeks: NDArray
         rows[DAY_LOW, column] = rows[DAY_HIGH, column] = np.nan
         rows[WEEK_LOW, column] = rows[WEEK_HIGH, column] = np.nan
     if age > SLOTS_A_DAY + 1:
+        # numba would compile `_widen` anew for each literal.
+        day, week, day_reach, week_reach = np.int64(DAY_LOW), np.int64(WEEK_LOW), np.int64(REACH), np.int64(1)
         for back in range(1, 3):
-            _widen(rows, DAY_LOW, days, key.day_tags, slot - back * SLOTS_A_DAY, REACH + 0 * back)
-            _widen(rows, WEEK_LOW, weeks, key.week_tags, slot // 4 - back * HOURS_A_WEEK, 1 + 0 * back)
-        _widen(rows, DAY_LOW, weeks, key.week_tags, slot // 4 - HOURS_A_WEEK, 1 + 0 * slot)
-    for kind in range(2):
-        key.broad_routine[kind] = ROUTINE * _routine_peak(key, key.broad_slots, kind)
-    for column in range(variables):
-        swing = _routine_peak(key, swings, column)
-        rows[DAMPING, column] = (usual[column] / swing) ** DAMP if swing > usual[column] > 0 else 1
+            _widen(rows, day, days, key.day_tags, slot - back * SLOTS_A_DAY, day_reach)
+            _widen(rows, week, weeks, key.week_tags, slot // 4 - back * HOURS_A_WEEK, week_reach)
+        _widen(rows, day, weeks, key.week_tags, slot // 4 - HOURS_A_WEEK, week_reach)
+    _expect_jumps(key, rows, days, usual)
 
 
-@routine
-def _routine_peak(key: Any, table: NDArray, column: int) -> float:
-    """The peak that both of the last two days reached around this time."""
-    least, most = np.inf, 0.0
-    for back in range(1, 3):
-        peak, then = 0.0, key.slot - back * SLOTS_A_DAY
-        for near in range(then - int(NEAR), then + int(NEAR) + 1):
-            if key.day_tags[near % DAY_SLOTS] == near and table[near % DAY_SLOTS, column] > peak:
-                peak = table[near % DAY_SLOTS, column]
-        least, most = min(least, peak), max(most, peak)
-    return least + EITHER * (most - least)
+@leaf
+def _expect_jumps(key: Any, rows: NDArray, days: NDArray, usual: NDArray) -> None:
+    """Damps a variable's jumps where it moved fast at this time on earlier days, as at a morning's start."""
+    for column in range(days.shape[1]):
+        damping = 1.0
+        for back in range(1, 3):
+            fastest = usual[column]
+            for slot in range(key.slot - back * SLOTS_A_DAY - 1, key.slot - back * SLOTS_A_DAY + 3):
+                place, before = slot % DAY_SLOTS, (slot - 1) % DAY_SLOTS
+                move = abs(days[place, column] - days[before, column])
+                if key.day_tags[place] == slot and key.day_tags[before] == slot - 1 and move > fastest:
+                    fastest = move
+            damping *= (usual[column] / fastest) ** 2 if usual[column] else 1.0
+        rows[DAMPING, column] = damping
+    for kind in range(SUDDEN_KINDS):
+        both = np.inf
+        for back in range(1, 3):
+            peak = 0.0
+            for slot in range(key.slot - back * SLOTS_A_DAY - 1, key.slot - back * SLOTS_A_DAY + 2):
+                if key.day_tags[slot % DAY_SLOTS] == slot:
+                    peak = max(peak, key.broad_slots[slot % DAY_SLOTS, kind])
+            both = min(both, peak)
+        key.broad_routine[kind] = ROUTINE * both

@@ -3,11 +3,11 @@
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence.kind import Kind
+from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.state import BY_SEEN, RESIDUAL, SHIFT, SLOW, VALUE
 from anabranch.simd import larger, load, store, where
 
-KIND = Kind(
+KIND = EvidenceKind(
     name="shift",
     span=32,
     weight=1,

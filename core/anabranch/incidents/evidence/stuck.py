@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence.kind import Kind, Recent
+from anabranch.incidents.evidence.kind import EvidenceKind, Recent
 from anabranch.incidents.state import REPEATS, RESIDUAL, STEP, STUCK
 from anabranch.simd import load, store, where
 
@@ -14,7 +14,7 @@ def _repeats_to_the_end(recent: Recent) -> NDArray[np.float64]:
     return 1.0 - np.maximum.accumulate(changed[::-1])[::-1]
 
 
-KIND = Kind(
+KIND = EvidenceKind(
     name="stuck",
     span=1,
     weight=0,

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence.kind import Kind
+from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.level import follow
 from anabranch.incidents.state import PACE, RESIDUAL, RESOLUTION, STEP, UNREST
 from anabranch.simd import larger, load, magnitude, smaller, store
 
-KIND = Kind(
+KIND = EvidenceKind(
     name="unrest",
     span=256,
     weight=1,
