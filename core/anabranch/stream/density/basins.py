@@ -7,7 +7,7 @@ import numpy as np
 
 from anabranch.compiling import kernel, leaf, routine
 from anabranch.stream.density.neighbours import NEIGHBOURS
-from anabranch.stream.points import Doubles, Integers, Labels, Singles
+from anabranch.stream.points import Doubles, Integers, Labels, Singles, widen
 
 LEAST_RECORDS = 8
 FAINT = 1.1
@@ -175,7 +175,7 @@ def join(basins: Basins, rows: Integers, partners: Integers, tried: Doubles) -> 
     for one in range(len(links)):
         partners[one] = _partner(basins, one)
     while True:
-        two, best = np.int64(0), 0.0
+        two, best = widen(0), 0.0
         for other in range(len(links)):
             if links[other, partners[other]] > best * sizes[other]:
                 two, best = other, links[other, partners[other]] / sizes[other]
@@ -205,7 +205,7 @@ def join_across_valleys(basins: Basins, parents: Integers, scores: Doubles) -> N
     parent, and the greatest score that was crossed to unite the two."""
     links, valleys = basins.links, basins.valleys
     while True:
-        one, two, faintest = np.int64(0), np.int64(0), np.inf
+        one, two, faintest = widen(0), widen(0), np.inf
         for a in range(len(links)):
             for b in range(a if basins.owners[a] == a else 0):
                 if links[a, b] and not valleys[a, b]:

@@ -68,12 +68,12 @@ def find_peaks(columns: Singles, rows: Integers, earlier: int = 0) -> Peaks:
     join_across_valleys(basins, parents, scores)
     joined = np.flatnonzero(parents != np.arange(number))
     joined = joined[np.argsort(-scores[joined], kind="stable")]
-    credit, valleys = EASING * min(max(earlier - 1, 0), 2), 0
+    credit, parting = EASING * min(max(earlier - 1, 0), 2), 0
     for massif in set(basins.owners[joined].tolist()):
         own = joined[basins.owners[joined] == massif]
         real = own[: real_valleys(scores[own] + credit * (np.arange(len(own)) < earlier), dimensions)]
-        parents[real], valleys = real, valleys + len(real)
-    return Peaks(centres=centres, peaks=_roots(parents)[peaks], valleys=len(joined), real_valleys=valleys)
+        parents[real], parting = real, parting + len(real)
+    return Peaks(centres=centres, peaks=_roots(parents)[peaks], valleys=len(joined), real_valleys=parting)
 
 
 def real_valleys(scores: Doubles, dimensions: float) -> int:
