@@ -65,6 +65,18 @@ def test_an_outage_in_daylight_is_named_with_true_figures(tmp_path, either_tier)
     assert "at worst 0;" in incident.sentence
 
 
+def test_a_weak_key_alerts_once_and_not_each_morning(tmp_path):
+    values = sunlit(960, 10)
+    values[690:, 3] *= 0.75
+    assert [one.key for one in alerts(read(tmp_path, fleet(values, seconds=900))) if one.key] == ["d3"]
+
+
+def test_a_key_that_joins_is_no_incident(tmp_path):
+    values = steady(1_500, 4)
+    values[:1_000, 3] = np.nan
+    assert not list(read(tmp_path, fleet(values)).incidents())
+
+
 def test_a_key_that_never_worked_is_named(tmp_path):
     values = sunlit(400, 15)
     values[:, 4] = 0

@@ -136,6 +136,16 @@ def test_a_counter_becomes_its_rate_through_a_reset(tmp_path):
     assert (incident.key, incident.variables, "rate of sent" in incident.sentence) == ("d1", ["sent"], True)
 
 
+def test_a_total_that_stands_still_is_a_rate_but_a_size_is_not(tmp_path):
+    errors = 17.0 + np.arange(-500, 100).clip(0) * 3
+    view = read(
+        tmp_path,
+        pa.table({"time": START + np.arange(600.0), "errors_total": errors, "mem_total": [8.0] * 600}),
+    )
+    (incident,) = view.incidents()
+    assert (view.status().shape.rates, incident.deviations[0].worst) == (["errors_total"], 3)
+
+
 def test_a_gauge_that_rises_at_first_is_no_counter_for_long(tmp_path):
     values = 50 + 10 * np.sin(np.arange(2_000) / 25)
     view = read(tmp_path, pa.table({"time": START + np.arange(2_000.0), "level": values}))

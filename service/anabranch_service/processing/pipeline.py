@@ -317,7 +317,9 @@ class Pipeline:
         state.order = group.variables
         result.profile = result.profile.copy()
         result.profile[ProfileRow.USUAL_LOW :] = self._usual_range(group)
-        detection = self.detector.note_group(result, self.engine, group.rows, group.times)
+        # A fleet's clusters come and go with its keys, so they explain incidents but raise none.
+        noted = replace(result, taught=False) if self._shaper.shape.by else result
+        detection = self.detector.note_group(noted, self.engine, group.rows, group.times)
         self.telemetry.watch().name_open(self.detector.ledger, int(group.rows[-1]))
         self._note(detection, group.sent[1] if group.sent else None)
         self._count(group, result, span)

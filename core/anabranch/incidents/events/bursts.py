@@ -32,8 +32,11 @@ _PACE = ("clock", "block_start", "fastest", "slowest")
 _COUNTS = ("records", "in_block", "block_times", "blocks", "late", "spoilt")
 RATE = np.dtype([*((name, "f8") for name in _PACE), *_BURST, *_EARLIER, *((name, "i8") for name in _COUNTS)])
 LULL = np.dtype(_BURST)
-ALARM = np.dtype([("size", "f8"), ("usual", "f8"), ("records", "i8"), ("share", "f8"), *_BURST[-2:]])
-"""For one record: its burst over the limit, or 0; the usual rate; the burst's length and share."""
+ALARM = np.dtype(
+    [("size", "f8"), ("usual", "f8"), ("records", "i8"), ("share", "f8"), ("mixed", "?"), *_BURST[-2:]]
+)
+"""For one record: its burst over the limit, or 0; the usual rate; the burst's length and share;
+and whether its column's values change all the time."""
 
 
 @leaf
@@ -128,6 +131,7 @@ def watch_mix(
                     usual,
                     now,
                 )
+                alarms[index].mixed = 5 * column.changes > column.records
                 count += value.level >= limit
     return count
 

@@ -52,7 +52,8 @@ class EventWatch:
 
     Attributes:
         events: False for a machine's readings. Their text is a mode or a batch, which may change at any
-            time, so only words of trouble count. Their rate is not watched.
+            time, so only words of trouble count, unless it changes all the time.
+            Their rate is not watched.
     """
 
     events: bool
@@ -114,12 +115,12 @@ class EventWatch:
         time: float | None,
         alarm: tuple,
     ) -> None:
-        size, usual, length, share, onset_row, onset_time = alarm
+        size, usual, length, share, mixed, onset_row, onset_time = alarm
         episode, now, trouble = self.episode, first + index, False
         if kind == MIX and (not self.events or not episode or column not in episode.values):
             value = cells[index].as_py()
             trouble = bool(_TROUBLE.search(value))
-            if not (self.events or trouble):
+            if not (self.events or mixed or trouble):
                 return
         if episode is None:
             episode = self.episode = _Episode(now - length + 1, onset_row, known(onset_time))

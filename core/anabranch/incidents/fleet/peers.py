@@ -21,15 +21,27 @@ SLACK, CAP, LIMIT = 4.0, 10.0, 12.0
 DRIFT_LIMIT, SPIKE_LIMIT, STRANGER = 8.0, 15.0, 4.0
 FAINT = 0.5  # the size of a drift or of a small spike, which is no reason to page yet
 CALM, STILL = 4, 24  # ticks: without a sign, and in which the peers moved and the key did not
+_IDLE_TICKS = 32  # that count as one
 _SAMPLE = 127  # keys from which a median is taken
 _SMOOTHING, _SIGMA = 1 / 8, 1.25  # the latter turns a mean absolute error into a standard deviation
 
-_MODEL = ("offset", "level", "variance", "covariance", "error", "drift", "usual_drift", "sum", "last")
+_MODEL = (
+    "offset",
+    "level",
+    "variance",
+    "covariance",
+    "error",
+    "drift",
+    "usual_drift",
+    "sum",
+    "last",
+    "alarm_level",
+)
 SERIES = np.dtype(
     [*((name, "f8") for name in _MODEL), ("onset_time", "f8"), ("onset_row", "i8")]
     + [(name, "i4") for name in ("ticks", "alarmed", "calm", "doubted", "still")]
 )
-_COMMON = ("level", "step", "mean", "smooth", "error", "peak", "low", "high")
+_COMMON = ("level", "keys", "usual_keys", "step", "mean", "smooth", "error", "peak", "low", "high")
 COMMON = np.dtype(
     [
         *((name, "f8") for name in _COMMON),
@@ -73,7 +85,7 @@ def compare(
         for row in range(len(values)):
             column, common, place = values[row], commons[places[row]], places[row]
             peers = _measure_level(column, keys, start, stop, all_series, place, common, sample)
-            levels[row, tick] = common.level if peers else np.nan
+            levels[row, tick] = common.level if peers and common.keys >= 0.75 * common.usual_keys else np.nan
             moves[row, tick] = common.level - common.mean if common.shared else np.nan
             widening = (
                 _widening(column, keys, start, stop, all_series, place, common, sample) if peers else 1.0
@@ -101,10 +113,12 @@ def compare(
                 else:
                     series.sum = series.doubted = 0
                 if size:
+                    series.alarm_level = max(abs(common.level), series.alarm_level * (series.alarmed > 0))
                     series.alarmed, series.calm = series.alarmed + 1, 0
                 elif series.alarmed:
-                    series.calm += 1
-                if series.alarmed >= MEMORY or series.calm >= CALM:
+                    # While all are idle, as at night, a weak key looks like the others.
+                    series.calm += 1 if 2 * abs(common.level) < series.alarm_level else _IDLE_TICKS
+                if series.alarmed >= MEMORY or series.calm >= CALM * _IDLE_TICKS:
                     size = 0.0 if series.calm else -1.0
                     series.ticks *= not size
                     series.still = -(2**30) if size else 0
@@ -163,6 +177,7 @@ def _measure_level(
     level = (
         (sample[(low + high) // 2] + sample[(low + high - 1) // 2]) / 2 if high - low > 0.6 * count else level
     )
+    common.keys, common.usual_keys = count, max(count, common.usual_keys * (1 - 1 / WARM_TICKS))
     common.step = abs(level - common.level) if common.ticks > 8 else 0.0
     common.level, common.error, common.ticks = level, _SIGMA * error / count, common.ticks + 1
     common.smooth += (level - common.smooth) * max(_SMOOTHING, 1 / common.ticks)

@@ -19,6 +19,8 @@ _POOLED_KEYS = 600  # a larger fleet shows its counters in fewer ticks
 RISES_PER_DROP = 16
 _DOUBT = 3.0  # for each key: falls that rises have not made up for, beyond which it is a gauge for good
 _COUNTER_NAME = re.compile(r"total|counter|cumul|odometer", re.I)
+_SURE_NAME = re.compile(r"(?!.*(mem|swap|disk|space|capacity|inode)).*_total(\{.*)?", re.I)
+"""Prometheus's way of naming a counter, though sizes are named so too. It may stand still for long."""
 _LIKELY_NAME = re.compile(r"(?<![a-z])(sum|count)(?![a-z])", re.I)
 
 _COUNTS = ("kind", "verdict", "needed", "rises", "drops", "keys")
@@ -90,7 +92,8 @@ class Rates:
             variable["needed"] = RISES_IF_NAMED if named else RISES
             # Records with no time may be sorted by any column.
             possible = name not in self.never and (named or timed)
-            kind = COUNTER if name in self.stated else UNDECIDED if possible else GAUGE
+            sure = name in self.stated or _SURE_NAME.fullmatch(name)
+            kind = COUNTER if sure else UNDECIDED if possible else GAUGE
             variable["kind"] = variable["verdict"] = kind
         return np.array([self.places[name] for name in names], np.int64)
 
@@ -137,7 +140,7 @@ def _convert(
             last.value, last.time, last.known = value, times[index], 1
             if variable.kind == COUNTER:
                 values[row, index] = rate if 0 <= rate < np.inf else np.nan
-            if variable.doubt >= _DOUBT * variable.keys or (value < 0 and variable.kind == UNDECIDED):
+            if variable.doubt >= _DOUBT * variable.keys or value < 0:
                 variable.verdict = GAUGE
             elif variable.verdict == UNDECIDED and variable.rises >= max(
                 variable.needed * min(variable.keys, _POOLED_KEYS), RISES_PER_DROP * variable.drops
