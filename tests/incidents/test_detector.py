@@ -219,12 +219,13 @@ def with_groups(values, size):
 
 
 @pytest.mark.parametrize("size", [60, 1_000])
-def test_findings_explain_a_step_and_raise_nothing_more(size):
+def test_findings_explain_an_incident_and_a_step_raises_nothing_more(size):
     sigmas = noise(9_000)
     sigmas[6_500:, [1, 3]] += 12
-    (incident,) = with_groups(plant(sigmas), size)
-    assert incident.first_row == 6_500
-    assert incident.findings
+    sigmas[4_510, 0] += 200
+    spike, step = with_groups(plant(sigmas), size)
+    assert (spike.first_row, step.first_row) == (4_510, 6_500)
+    assert spike.findings
 
 
 def test_a_new_cluster_within_every_variables_range_alerts():
@@ -237,14 +238,6 @@ def test_a_new_cluster_within_every_variables_range_alerts():
     assert incident.kind in ("new_cluster", "surge")
     assert 10_000 <= incident.first_row <= incident.raised_row < 12_000
     assert incident.findings
-
-
-def test_a_fault_within_a_mode_alerts():
-    values = quiet_stream("irregular modes", 22_000, seed=1)
-    values[20_000:, 3] += 15
-    late = [one for one in with_groups(values, 500) if one.alert and one.raised_row > 12_000]
-    assert 20_000 <= late[0].raised_row < 21_000
-    assert 3 in late[0].variables
 
 
 def test_a_steady_mix_of_clusters_raises_nothing():

@@ -13,7 +13,6 @@ from anabranch.incidents.rules import (
     LEFT,
     NAMED,
     OUTLASTED,
-    RETURNED,
     limit_of,
     share_of,
     size_of,
@@ -23,8 +22,6 @@ from anabranch.incidents.state import (
     DAMPING,
     DAY_HIGH,
     DAY_LOW,
-    FORMER_HIGH,
-    FORMER_LOW,
     HIGH,
     KINDS,
     LOW,
@@ -79,10 +76,6 @@ def follow(
         _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
         if member.news & FIRED:
             member.fired = True
-            value = work[VALUE, column]
-            usual = rows[LOW, column] <= value <= rows[HIGH, column]
-            if rows[FORMER_LOW, column] <= value <= rows[FORMER_HIGH, column] and not usual:
-                member.news |= RETURNED
         if not member.named:
             member.news &= ~GREW
         if key.records - member.hot > CALM:

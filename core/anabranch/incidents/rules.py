@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine
+from anabranch.incidents.peaks import AWAY
 from anabranch.incidents.state import (
     BLOCKS,
     BOTTOM,
     BY_RECORD,
     BY_USUAL,
+    FORMER_HIGH,
+    FORMER_LOW,
     GAPS,
     HEED,
     HIGH,
@@ -35,6 +38,7 @@ from anabranch.incidents.state import (
     TOP,
     TRAIL,
     UNREST,
+    VALUE,
 )
 
 FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
@@ -114,6 +118,18 @@ def fire(
                     member.news |= FIRED | SUDDEN if kind < SUDDEN_KINDS else FIRED
         if member.news:
             key.fired = key.records
+        if _has_returned(rows, work, member, column):
+            member.news |= RETURNED
+
+
+@leaf
+def _has_returned(rows: NDArray, work: NDArray, member: Any, column: int) -> bool:
+    """Whether the variable has left an accepted level for the one before it."""
+    value = work[VALUE, column]
+    if not rows[FORMER_LOW, column] <= value <= rows[FORMER_HIGH, column]:
+        return False
+    moved = member.news or size_of(rows, work, LEVEL, column) * rows[BY_RECORD + LEVEL, column] > AWAY
+    return bool(moved) and not rows[LOW, column] <= value <= rows[HIGH, column]
 
 
 @leaf
