@@ -140,6 +140,7 @@ def test_a_machine_that_runs_by_day_is_quiet_from_the_third_until_it_fails_to_st
     hours = [(times[one.raised_row] - MIDNIGHT) / 3_600 for one in found]
     (late,) = [hour for hour in hours if hour >= 48]
     assert 6 <= late - 5 * 24 <= 8
+    assert len(hours) <= 3
 
 
 def test_hourly_data_with_quiet_weekends_shows_a_missing_peak():

@@ -18,7 +18,7 @@ from anabranch.incidents.results import Detection, Incident, Verdict
 from anabranch.incidents.roster import SHARD, Roster
 from anabranch.incidents.scan import scan
 from anabranch.incidents.sentences import silence
-from anabranch.incidents.state import HIGH, LOW, DetectorState
+from anabranch.incidents.state import HIGH, KEPT, LOW
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import GroupResult
 
@@ -128,8 +128,8 @@ class IncidentDetector:
         if values.shape[1] > 1:
             raise InputError(f"peek takes one record, but was given {values.shape[1]:,}.")
         if (slot := roster.slots.get(None)) is not None and values.shape[1]:
-            state = DetectorState(
-                *(array[slot : slot + 1].copy() for array in roster.state[:-1]), roster.state.work
+            state = roster.state._replace(
+                **{name: getattr(roster.state, name)[slot : slot + 1].copy() for name in KEPT}
             )
             scan(
                 state,

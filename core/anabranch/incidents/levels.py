@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.incidents import onset
+from anabranch.incidents.evidence.table import SPANS
 from anabranch.incidents.state import (
     BLOCKS,
     BOTTOM,
@@ -27,6 +28,7 @@ from anabranch.incidents.state import (
     SLOW,
     SMOOTHED,
     STUCK,
+    SUDDEN_KINDS,
     TOP,
     TRAIL,
     UNREST,
@@ -35,6 +37,7 @@ from anabranch.incidents.state import (
 )
 
 FEWEST_VALUES = 20
+NOISIER = 1.5
 
 
 def settle(state: DetectorState, slot: int, column: int, level: float | None) -> None:
@@ -69,6 +72,8 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
     if len(recent) >= FEWEST_VALUES:
         rows[GAP_SHARE] = 1 - len(values) / len(recent)
     if seen_to_last:
+        if new_pace > NOISIER * pace:
+            _allow_steps(state, slot, column, np.quantile(np.abs(np.diff(values)), 0.99))
         state.members["accepted"][slot, column] = state.keys["records"][slot]
     _move(state, slot, column, level, new, new_pace)
 
@@ -82,6 +87,17 @@ def go_back(state: DetectorState, slot: int, column: int) -> None:
     if state.members["approved"][slot, column]:
         _remember(rows)
     _move(state, slot, column, mean, (low + margin, high - margin), pace)
+
+
+def _allow_steps(state: DetectorState, slot: int, column: int, size: float) -> None:
+    """Makes steps of this size usual, or a noisier level would set off the broad rule at once."""
+    rows = state.rows[slot, :, column]
+    for kind in range(SUDDEN_KINDS):
+        peaks, least = state.peaks[slot, :, kind, column], size / np.sqrt(SPANS[kind])
+        peaks[(peaks >= 0) & (peaks < least)] = least
+        for sizes, row in ((state.usuals, BY_USUAL + kind), (state.records, BY_RECORD + kind)):
+            if 0 < sizes[slot, kind, column] < least:
+                sizes[slot, kind, column], rows[row] = least, min(rows[row], 1 / least)
 
 
 def _remember(rows: NDArray[np.float32]) -> None:

@@ -109,8 +109,8 @@ def summarise(key: Any, rows: NDArray, peaks: NDArray, records: NDArray, usuals:
                 least = RHYTHM_FLOOR * records[JUMP, column] / np.sqrt(SPANS[kind]) if rhythmic else 0.0
                 if kind == UNREST and rows[ROUTINE, column]:
                     least = ROUTINE_UNREST * records[JUMP, column]
-                record = max(tally[SECOND, at] * doubt, least, TINY)
-                usual = max(tally[TOTAL, at] / blocks * doubt, TINY)
+                record = max(tally[SECOND, at] * doubt, least, TINY)  # type: ignore[assignment]
+                usual = max(tally[TOTAL, at] / blocks * doubt, TINY)  # type: ignore[assignment]
             records[kind, column], usuals[kind, column] = record, usual
         rescale(rows, records, usuals, column, rows[RESOLUTION, column])
         top, bottom = TOP * variables + column, BOTTOM * variables + column
