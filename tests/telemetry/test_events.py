@@ -86,6 +86,14 @@ def test_a_healthy_log_with_a_daily_rhythm_and_coarse_times_is_quiet(tmp_path):
     ] == []
 
 
+def test_a_long_tail_is_news_only_far_beyond_its_end(tmp_path):
+    sizes = np.random.default_rng(0).lognormal(6, 2.5, 5_000)
+    sizes[4_000] = 100 * sizes.max()
+    view = read(tmp_path, connections(5_000).set_column(4, "bytes", pa.array(sizes)), sizes=(77,))
+    learnt = [one for one in view.incidents() if one.raised_row > 1_000]
+    assert [one.raised_row for one in learnt if one.alert and one.variables] == [4_000]
+
+
 def test_a_machines_modes_are_no_incident_but_its_errors_are(tmp_path):
     table = fleet(steady(5_000, 1)).drop_columns("device")
     table = table.append_column("batch", pa.array([f"B{row // 700}" for row in range(5_000)]))

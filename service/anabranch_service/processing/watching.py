@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from anabranch.incidents.detector import IncidentDetector
 from anabranch.incidents.events.naming import having, setting_apart
+from anabranch.incidents.events.tails import Tails
 from anabranch.incidents.events.watch import EVENTS, LULL, EventWatch
 from anabranch.incidents.fleet.watch import KEY_SILENCE, PEERS, FleetTicks, FleetWatch
 from anabranch.incidents.inputs import KeyCodes
@@ -63,6 +64,7 @@ class Watching:
     shape: Shape
     fleet: FleetWatch | None = None
     events: EventWatch | None = None
+    tails: Tails = field(default_factory=Tails)
     recent: Waiting = field(default_factory=Waiting)
     remarks: dict[int, _Remark] = field(default_factory=dict)
     host: int | None = None
@@ -139,6 +141,8 @@ class Watching:
             stops, values = np.flatnonzero(shaped.ends) + 1, records.values.copy(order="C")
             ticks = FleetTicks(records.variables, values, shaped.keys, stops, rows, times)
             feed = _fleet_feed(self.fleet, ticks, names, shaped.rates)
+        if self.shape.events and not self.fleet:
+            feed.excused = self.tails.within(records.variables, records.values)
         if self.events:
             text = {name: records.text[name].combine_chunks() for name in _watched_text(records)}
             feed.turns = sorted(
