@@ -246,4 +246,5 @@ Anabranch.ready.then((doc) => {
   board.onFilled = highlight;
   for (const [name, value] of new URLSearchParams(frames.opening)) if (value) focus.set(name, value);
   go({}, "replaceState");
+  if (focus.get("tab") === "incident") wanted = "incident"; // An alert's link, perhaps on a phone.
 });

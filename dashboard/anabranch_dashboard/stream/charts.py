@@ -102,7 +102,8 @@ def _lane(
     usual: Usual | None,
     bands: dict[str, Floats],
 ) -> _Lane:
-    shown = np.concatenate([values, usual or (), *(band[1:].ravel() for band in bands.values())])
+    floor = () if name else (0,)  # surprise, which has no name, is drawn from 0
+    shown = np.concatenate([values, usual or floor, *(band[1:].ravel() for band in bands.values())])
     shown = shown[np.isfinite(shown)]
     low, high = (shown.min(), shown.max()) if shown.size else (np.nan, np.nan)
 
