@@ -67,7 +67,7 @@ def test_a_real_file_needs_no_option_and_gives_one_result(
 def test_variables_that_come_and_go_open_the_same_windows_at_any_body_size(
     command, client, service, name, tmp_path
 ):
-    frame = plant(900).drop(columns="time")
+    frame = plant(900).drop(columns=["time", "state"])  # text that keeps changing would make it a log
     parts = [frame[:330].drop(columns="count"), frame[330:610], frame[610:].drop(columns="flow")]
     lines = "".join(part.to_json(orient="records", lines=True) for part in parts).splitlines(keepends=True)
     (tmp_path / "plant.jsonl").write_text("".join(lines))

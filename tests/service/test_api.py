@@ -264,8 +264,18 @@ def test_mistakes_get_problem_documents(service, get, path, status, words):
 
 def test_every_query_of_an_empty_stream_answers(service, name):
     service.http.put(f"/streams/{name}")
-    for path in ("windows", "findings", "outliers", "clusters", "lineage", "agreement", "rejected"):
-        assert service.http.get(f"/streams/{name}/{path}?since=0&until=9").json() == {
+    for path in (
+        "incidents",
+        "windows",
+        "findings",
+        "outliers",
+        "clusters",
+        "lineage",
+        "agreement",
+        "rejected",
+    ):
+        within = "" if path == "rejected" else "?since=0&until=9"
+        assert service.http.get(f"/streams/{name}/{path}{within}").json() == {
             "items": [],
             "next": None,
         }

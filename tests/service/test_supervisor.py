@@ -141,15 +141,15 @@ def test_a_redis_that_could_lose_results_is_refused_with_the_setting(store, redi
 
 
 def test_data_of_a_later_format_is_refused_untouched(store, redis_url, tmp_path):
-    store.redis.set("anabranch:format", 2)
-    with pytest.raises(InputError, match="format 2"), redis.Redis.from_url(redis_url) as client:
+    store.redis.set("anabranch:format", 3)
+    with pytest.raises(InputError, match="format 3"), redis.Redis.from_url(redis_url) as client:
         check_server(client)
-    (tmp_path / "format").write_text("2\n")
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "format").write_text("3\n")
+    with pytest.raises(InputError, match="format 3"):
         check_folder(tmp_path)
     done = anabranch("serve", "--port", 0, "--data-dir", tmp_path)
     assert (done.returncode, [path.name for path in tmp_path.iterdir()]) == (2, ["format"])
-    assert (store.redis.get("anabranch:format"), (tmp_path / "format").read_text()) == (b"2", "2\n")
+    assert (store.redis.get("anabranch:format"), (tmp_path / "format").read_text()) == (b"3", "3\n")
 
 
 def test_a_redis_that_is_still_loading_is_not_taken_for_one_that_does_not_persist(tmp_path):

@@ -19,7 +19,7 @@ from anabranch.incidents.results import (
 )
 
 RECENT = 200
-MOST_FINDINGS, MOST_DEVIATIONS = 50, 20
+MOST_FINDINGS, MOST_DEVIATIONS = 50, 64
 MUCH_WORSE = 4.0
 LARGER = 1.5  # than a false alarm, which is enough to alert
 

@@ -119,7 +119,7 @@ class Journal:
             self.writes.remove("findings", key)
         most = samples.kept_rows(len(state.order))
         needed = {row for finding in kept for row in finding.rows[:most]}
-        needed.update(row for followed in state.followed.values() for row in followed.rows)
+        needed.update(row for followed in state.followed.values() for row in followed.rows[:most])
         samples.forget(state.sampled, needed, self.writes)
 
     def close(self) -> Writes:
