@@ -8,7 +8,7 @@ demo: .venv/synced
 	$(BIN)/anabranch demo $(ARGS)
 
 test: .venv/synced-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(or $(ARGS),--numprocesses 2 --dist loadfile)
 
 # The lowest version of each direct dependency, in an environment of its own.
 test-lowest: | $(UV)

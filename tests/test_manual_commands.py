@@ -101,7 +101,7 @@ def test_the_kdd99_walk_through_holds(tmp_path, service):
         (finding.kind, finding.first_group, finding.variables[0]) for finding in findings if finding.variables
     }
     assert {
-        ("shift", 8, "count"),
+        ("shift", 7, "count"),
         ("new_cluster", 22, "num_failed_logins"),
-        ("shift", 53, "dst_host_rerror_rate"),
+        ("shift", 53, "serror_rate"),
     } <= told

@@ -48,7 +48,7 @@ def test_the_data_checks_that_river_skips_for_clusterers_pass(check, dataset):
 
 
 def test_the_example_runs():
-    assert doctest.testmod(anabranch.river) == (0, 5)
+    assert doctest.testmod(anabranch.river) == (0, 10)
 
 
 def test_records_and_frames_of_any_size_teach_what_groups_teach_the_engine():
