@@ -42,7 +42,7 @@ class OverviewChannel(DataModel):
 
 
 @dataclass
-class Overview:
+class HomeTables:
     """The open incidents and the table of streams, built once for all tabs."""
 
     store: Any
@@ -108,8 +108,8 @@ class Overview:
 
 def home_page(visit: Visit) -> Screen:
     if not hasattr(visit.state, "overview"):
-        visit.state.overview = Overview(visit.state.store)
-    overview: Overview = visit.state.overview
+        visit.state.overview = HomeTables(visit.state.store)
+    overview: HomeTables = visit.state.overview
     channel = OverviewChannel()
     channel.js_on_change("html", CustomJS(code=_SHOW))
 

@@ -227,7 +227,7 @@ def test_tls_and_a_password_pass_through_and_a_wrong_one_is_named(service, broke
         ("absent", [], 'no topic "absent"'),
         ("", [], "Name one topic"),
         ("t", ["--start", "yesterday"], '"earliest", "latest" or a time'),
-        ("t", ["--format", "parquet"], "json, csv or arrow"),
+        ("t", ["--format", "avro"], "needs --schema-registry"),
         ("t", ["--kafka-option", "sasl.passwrod=x"], '"sasl.passwrod"'),
     ],
 )

@@ -21,14 +21,14 @@ Sample = tuple[float | None, dict[str, str], str, float]
 """Its time, the columns that name its machine, its variable and its value."""
 
 
-class _Series(msgspec.Struct):
+class _AnsweredSeries(msgspec.Struct):
     metric: dict[str, str]
     values: list[tuple[float, str]] = []
     value: tuple[float, str] | None = None
 
 
 class _Data(msgspec.Struct):
-    result: list[_Series]
+    result: list[_AnsweredSeries]
 
 
 class _Answer(msgspec.Struct):

@@ -22,7 +22,7 @@ from anabranch.stream.clusters.workspace import Workspace
 from anabranch.stream.graph.ball_index import BallIndex, mark_records, new_index
 from anabranch.stream.graph.components import find_components
 from anabranch.stream.graph.scratch import UNITED, SearchScratch
-from anabranch.stream.ids.assignment import MOST_SLOTS, Parts, Ties
+from anabranch.stream.ids.assignment import MOST_SLOTS, ComponentParts, Ties
 from anabranch.stream.ids.memory import MEDOID, find_centre, list_members, nearest_of, scale_if_near
 from anabranch.stream.model import Model
 from anabranch.stream.points import ENDLESS, Doubles, Integers, Labels, Singles, squared_distances, take
@@ -131,7 +131,7 @@ def _cluster_space(
         balls,
         scratch,
         landings,
-        Parts(np.arange(len(sizes)), sizes, needed),
+        ComponentParts(np.arange(len(sizes)), sizes, needed),
         TIES,
         output.notes,
         labels,

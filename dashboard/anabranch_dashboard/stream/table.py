@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     space: int = 0
 
 
-class Column(msgspec.Struct, array_like=True):
+class TableHeading(msgspec.Struct, array_like=True):
     """`kind` is row, verdict, number, words, text or variable. `sort` is empty if it cannot be sorted by."""
 
     name: str
@@ -53,7 +53,7 @@ class Table(msgspec.Struct, omit_defaults=True):
         export: The query of the API's route for the same records.
     """
 
-    columns: list[Column]
+    columns: list[TableHeading]
     lines: list[Line]
     colours: Mapping[int, str]
     title: str = ""
@@ -77,12 +77,18 @@ def table_of(scene: Scene, entries: list[Entry], first: Sequence[str] = (), want
     texts.sort(key=lambda name: (name != status.shape.key_column, name != status.label_column))
     del texts[_MOST_TEXTS:]
     facts = [
-        (Column("Row", "row", "row"), [count(entry.record.row) for entry in entries]),
-        (Column("Time", "words", "time"), [moment(e.record.time) for e in entries if status.time_column]),
-        (Column("Cluster", "verdict", "cluster"), [entry.verdict for entry in entries]),
-        (Column("Outlier score", "number", "outlier_score"), [_figure(e.score or None) for e in entries]),
-        (Column("Surprise", "number", "surprise"), [_figure(entry.surprise) for entry in entries]),
-        (Column("To blame", "words", ""), [_blame(entry) for entry in entries]),
+        (TableHeading("Row", "row", "row"), [count(entry.record.row) for entry in entries]),
+        (
+            TableHeading("Time", "words", "time"),
+            [moment(e.record.time) for e in entries if status.time_column],
+        ),
+        (TableHeading("Cluster", "verdict", "cluster"), [entry.verdict for entry in entries]),
+        (
+            TableHeading("Outlier score", "number", "outlier_score"),
+            [_figure(e.score or None) for e in entries],
+        ),
+        (TableHeading("Surprise", "number", "surprise"), [_figure(entry.surprise) for entry in entries]),
+        (TableHeading("To blame", "words", ""), [_blame(entry) for entry in entries]),
     ]
     facts = [(column, cells) for column, cells in facts if any(cells)]
     own = [*((name, "text") for name in texts), *((name, "variable") for name in shown)]
@@ -97,7 +103,7 @@ def table_of(scene: Scene, entries: list[Entry], first: Sequence[str] = (), want
     return Table(
         columns=[
             *(column for column, _ in facts),
-            *(Column(name, kind, "" if name in SORTS else name) for name, kind in own),
+            *(TableHeading(name, kind, "" if name in SORTS else name) for name, kind in own),
         ],
         lines=lines,
         colours={e.cluster: scene.colour(e.cluster, e.space) for e in entries if e.cluster is not None},

@@ -89,6 +89,8 @@ def feed(
     if wait:
         status = sending.api.settled(stream)
         records, groups = counted(status["records"], "record"), counted(status["groups"], "group")
+        if sentence := status["shape"]["sentence"]:
+            _say(sentence)
         print(f"Processed: the stream holds {records} in {groups}.")
 
 

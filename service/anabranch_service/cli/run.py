@@ -11,7 +11,7 @@ from anabranch_service.cli.stream_options import StreamOptions, with_stream_opti
 from anabranch_service.cli.terminal import moment, printable, reading_bar
 
 if TYPE_CHECKING:
-    from anabranch_service.offline.running import Outcome
+    from anabranch_service.offline.running import RunResults
 
 _SHOWN_INCIDENTS, _SHOWN_FINDINGS, _SHOWN_REJECTED = 10, 5, 3
 
@@ -49,7 +49,7 @@ def run(
     print(printable("\n".join(_lines(outcome, out))))
 
 
-def _lines(outcome: "Outcome", out: Path) -> list[str]:
+def _lines(outcome: "RunResults", out: Path) -> list[str]:
     summary = outcome.summary
     counts = [counted(summary[f"{noun}s"], noun) for noun in ("record", "group", "window", "outlier")]
     lines = ["{} in {}: {}, {}.".format(*counts)]

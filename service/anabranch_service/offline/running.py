@@ -33,7 +33,7 @@ _LISTED_REJECTED = 1_000
 _TIDY_GROUPS = 200
 
 
-class Outcome(NamedTuple):
+class RunResults(NamedTuple):
     summary: dict[str, Any]
     incidents: list[StoredIncident]
     findings: list[QueuedFinding]
@@ -45,7 +45,7 @@ def run_offline(
     out: Path,
     baseline: Iterable[Batch] = (),
     on_progress: Callable[[int], None] = lambda records: None,
-) -> Outcome:
+) -> RunResults:
     """Earlier results in `out` stay until the new ones are whole."""
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -113,7 +113,7 @@ def _process(
         raise InputError(f"No record could be used: {causes[0].cause if causes else 'there is none'}")
 
 
-def _write_outputs(view: StreamView, reader: Reader, folder: Path) -> Outcome:
+def _write_outputs(view: StreamView, reader: Reader, folder: Path) -> RunResults:
     with lasting_objects():
         from anabranch_dashboard.report import write_report
 
@@ -147,7 +147,7 @@ def _write_outputs(view: StreamView, reader: Reader, folder: Path) -> Outcome:
     _write_list(folder / "findings.json", findings)
     (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     write_report(view, folder / "report.html")
-    return Outcome(summary, incidents, findings)
+    return RunResults(summary, incidents, findings)
 
 
 def _write_list(path: Path, items: Iterable[Any]) -> None:

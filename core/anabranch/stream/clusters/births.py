@@ -5,7 +5,7 @@ import numpy as np
 from anabranch.compiling import step
 from anabranch.simd import WIDTH
 from anabranch.stream.graph.ball_index import BallIndex, ball_blocks, nearest_member
-from anabranch.stream.ids.assignment import BIRTH_SIZE, Parts
+from anabranch.stream.ids.assignment import BIRTH_SIZE, ComponentParts
 from anabranch.stream.points import Integers, take
 
 STRUNG_OUT = 4
@@ -15,11 +15,11 @@ LARGER, EDGE_GAP = 10, 0.2
 
 
 @step
-def birth_sizes(records: int, balls: BallIndex, sizes: Integers, thin_edges: bool) -> Parts:
+def birth_sizes(records: int, balls: BallIndex, sizes: Integers, thin_edges: bool) -> ComponentParts:
     """Where a cluster's edge is thin, in few variables or correlated ones, strings of records form there by
     chance. With `thin_edges`, a strung-out component needs more records if another is far larger."""
     least, largest = max(3, min(BIRTH_SIZE, records // 25)), 0
-    parts = Parts(np.zeros(len(sizes), np.int64), sizes, np.zeros(len(sizes), np.int64))
+    parts = ComponentParts(np.zeros(len(sizes), np.int64), sizes, np.zeros(len(sizes), np.int64))
     masses = np.zeros(ball_blocks(balls) * WIDTH, np.int32)
     for ball in range(balls.number[0]):
         home = balls.homes[ball]

@@ -19,7 +19,7 @@ from anabranch.stream.ids import assignment
 from anabranch.stream.ids.assignment import (
     MOST_SLOTS,
     Clusters,
-    Parts,
+    ComponentParts,
     Ties,
     assign_ids,
     count_sighting,
@@ -71,7 +71,7 @@ class Pane(NamedTuple):
 
 
 @step
-def _unite(parts: Parts, ids: Integers, slots: Integers, known_slots: int) -> Integers:
+def _unite(parts: ComponentParts, ids: Integers, slots: Integers, known_slots: int) -> Integers:
     """Marks each part with the first part of its cluster, or -1 for outliers. A part with no id of its own
     goes with the largest in its component that has one.
 
@@ -151,7 +151,7 @@ def name_components(
     balls: BallIndex,
     scratch: SearchScratch,
     landings: Labels,
-    parts: Parts,
+    parts: ComponentParts,
     ties: Ties,
     notes: Doubles,
     labels: Labels,

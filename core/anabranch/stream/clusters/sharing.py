@@ -9,7 +9,7 @@ import numpy as np
 from anabranch.compiling import routine, step
 from anabranch.simd import WIDTH, count, load, spread, store, where
 from anabranch.stream.graph.ball_index import BallIndex, mark_records
-from anabranch.stream.ids.assignment import BIRTH_SIZE, Parts
+from anabranch.stream.ids.assignment import BIRTH_SIZE, ComponentParts
 from anabranch.stream.ids.memory import land, scale_if_near
 from anabranch.stream.points import ENDLESS, ZERO, Doubles, Integers, Labels, Singles, add_square
 
@@ -35,7 +35,7 @@ def _share_block(
 
 
 @routine
-def _part_landmarks(peaks: Labels, landed: Labels, parts: Parts, number: int, held: Integers) -> int:
+def _part_landmarks(peaks: Labels, landed: Labels, parts: ComponentParts, number: int, held: Integers) -> int:
     """Turns each landmark's component into its part, or -1. Counts in `held` the peaks of each component,
     whose first part has the component's own number. Returns how many parts there are."""
     end = 0
@@ -67,17 +67,17 @@ def share(
     scale: Doubles,
     columns: Integers,
     balls: BallIndex,
-    components: Parts,
+    components: ComponentParts,
     landings: Labels,
     marks: Labels,
-) -> Parts:
+) -> ComponentParts:
     """The components, and after them any further parts. If there are any, `marks` gets each record's part,
     and `landings` each remembered record's."""
     known, room = len(components.sizes), len(components.sizes) + peaks.shape[1]
     if room == known:
         return components
     parts, held = (
-        Parts(np.zeros(room, np.int64), np.zeros(room, np.int64), np.zeros(room, np.int64)),
+        ComponentParts(np.zeros(room, np.int64), np.zeros(room, np.int64), np.zeros(room, np.int64)),
         np.zeros(known, np.int64),
     )
     for part in range(known):
@@ -118,4 +118,4 @@ def share(
         for start in range(0, len(marks), WIDTH):
             parts.sizes[part] += count(load(marks, start) == part)
         parts.sizes[parts.wholes[part]] -= parts.sizes[part]
-    return Parts(parts.wholes[:number], parts.sizes[:number], parts.needed[:number])
+    return ComponentParts(parts.wholes[:number], parts.sizes[:number], parts.needed[:number])

@@ -42,7 +42,7 @@ class Ties(NamedTuple):
     split_share: float = 0.1
 
 
-class Parts(NamedTuple):
+class ComponentParts(NamedTuple):
     """What ids are given to: the components, and after them the further parts of those that were cut."""
 
     wholes: Integers  # each one's component
@@ -121,7 +121,7 @@ def assign_ids(
     space: Any,
     clusters: Clusters,
     landings: Labels,
-    parts: Parts,
+    parts: ComponentParts,
     opening: int,
     group: int,
     ties: Ties,

@@ -81,7 +81,7 @@ def _series(columns: tuple[str, ...], codes: NDArray[np.int64], times: NDArray[n
     return _Series(columns, codes, count, clashes, regular, float(np.median(waits)))
 
 
-class _Sample:
+class _FirstRecords:
     def __init__(self, records: Records) -> None:
         self.records = records
         self.timed = records.times is not None and bool(np.isfinite(records.times).any())
@@ -137,7 +137,7 @@ class _Sample:
 
 def decide(records: Records, given: Shape, urgency: Urgency) -> Shape | None:
     """`given` completed, or None if more records must be seen first."""
-    sample = _Sample(records)
+    sample = _FirstRecords(records)
     if given.by and all(text_of(records, name).null_count == len(records) for name in given.by):
         given = replace(given, by=())
     shape: Shape | None = given
@@ -163,7 +163,7 @@ def decide(records: Records, given: Shape, urgency: Urgency) -> Shape | None:
     )
 
 
-def _long_by_names(sample: _Sample, given: Shape) -> Shape:
+def _long_by_names(sample: _FirstRecords, given: Shape) -> Shape:
     """Columns called "tag" and "value", or the like, need no repeated times to be plain."""
     values = [name for name in (*sample.numbers, *sample.text) if _is(_VALUE, name)]
     names = [name for name in sample.text if _is(_SERIES_NAME, name) and name not in given.by]
@@ -181,14 +181,14 @@ def _long_by_names(sample: _Sample, given: Shape) -> Shape:
     return replace(given, names=(name,), value=values[0])
 
 
-def _are_fragments(sample: _Sample, given: Shape) -> bool:
+def _are_fragments(sample: _FirstRecords, given: Shape) -> bool:
     """Whether the records of one time hold different variables, as some loggers write them."""
     kinds = sample.codes(FRAGMENTS)
     shared = any(np.unique(kinds[np.isfinite(values)]).size > 1 for values in sample.numbers.values())
     return bool(kinds.any()) and not shared and sample.series((*given.by, FRAGMENTS)).apart
 
 
-def _structure(sample: _Sample, given: Shape, urgency: Urgency) -> Shape | None:
+def _structure(sample: _FirstRecords, given: Shape, urgency: Urgency) -> Shape | None:
     if given.value and urgency == Urgency.NONE and is_series_after_series(sample.records, given):
         return None
     if given.by and not given.value:
@@ -223,7 +223,7 @@ def _structure(sample: _Sample, given: Shape, urgency: Urgency) -> Shape | None:
 
 def is_series_after_series(records: Records, shape: Shape) -> bool:
     """Whether long records come one whole series after another, as many exports list them, or may yet."""
-    sample = _Sample(records)
+    sample = _FirstRecords(records)
     if shape.value == FRAGMENTS or not sample.timed:
         return False
     changes = np.count_nonzero(np.diff(sample.series((*shape.by, *shape.names)).codes))
@@ -236,7 +236,7 @@ def _differ_in_kind(values: NDArray[np.float64], codes: NDArray[np.int64]) -> bo
     return bool((sizes > 0).any() and sizes.max() > 10 * sizes[sizes > 0].min())
 
 
-def _are_events(sample: _Sample, series: _Series) -> bool:
+def _are_events(sample: _FirstRecords, series: _Series) -> bool:
     """Readings come at a steady pace, with text that seldom changes. Events do not."""
     if sample.timed and (series.regular < 0.7 or not series.apart):
         waits = np.diff(np.unique(sample.times))
@@ -249,7 +249,7 @@ def _are_events(sample: _Sample, series: _Series) -> bool:
     return any(5 * count > same.sum() for count in changes)
 
 
-def _sequences(sample: _Sample, codes: NDArray[np.int64]) -> tuple[str, ...]:
+def _sequences(sample: _FirstRecords, codes: NDArray[np.int64]) -> tuple[str, ...]:
     """Variables that rise by 1 with each record, or in step with the time, though they may wrap round."""
     order = np.argsort(codes, kind="stable")
     same = np.diff(codes[order]) == 0
@@ -264,7 +264,7 @@ def _sequences(sample: _Sample, codes: NDArray[np.int64]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _advice(sample: _Sample) -> str:
+def _advice(sample: _FirstRecords) -> str:
     """Names the option for records that look like several series, but not plainly so."""
     for name in sample.candidates[:_MOST_CANDIDATES]:
         count = int(sample.codes(name).max()) + 1
