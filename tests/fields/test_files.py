@@ -257,7 +257,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
         ("a.nc", b"", "is empty"),
         ("a.nc", b"<html>Not found</html>", "cannot be read as NetCDF"),
         ("a.vti", b"<html>Not found</html>", "cannot be read as VTK"),
-        ("a.nii.gz", gzip.compress(b"hello"), "cannot be read as NIfTI"),
+        ("a.nii.gz", gzip.compress(b"hello", mtime=0), "cannot be read as NIfTI"),
         ("a.png", b"\x89PNG", "no known format"),
     ],
 )
