@@ -21,7 +21,8 @@ SOURCES = {
     "boxes": "left right top bottom colour",
     "links": "x0 y0 x1 y1 alpha",
     "nodes": "x y colour outline tip variable",
-    "labels": "x y text align offset style",
+    "titles": "x y text",
+    "labels": "x y text align offset",
 }
 
 
@@ -86,15 +87,15 @@ def _draw(window: WindowSummary, boxes: list[Box]) -> dict[str, list[tuple[objec
     for box in boxes:
         subspace, colour = box.subspace, subspace_colour(box.subspace.id)
         rows["boxes"].append((box.left, box.left + box.width, box.top, box.top + box.height, colour))
-        rows["labels"].append((box.left, box.top + 14, _title(subspace), "left", 9, "bold"))
+        rows["titles"].append((box.left, box.top + 14, _title(subspace)))
         if box.width > 300:
             tally = f"{count(subspace.clusters, 'cluster')}, {count(subspace.outliers, 'outlier')}"
-            rows["labels"].append((box.left + box.width, box.top + 14, tally, "right", -9, "normal"))
+            rows["labels"].append((box.left + box.width, box.top + 14, tally, "right", -9))
         for name, (label, x, y, side) in zip(subspace.variables, _ring(box), strict=False):
             places[name] = x, y
             tip = f"{name}\n{'Moved here in this window. ' if name in moved else ''}Click for its trace."
             rows["nodes"].append((x, y, colour, INK if name in moved else "white", tip, str(name)))
-            rows["labels"].append((x, y, label, "left" if side > 0 else "right", 9 * side, "normal"))
+            rows["labels"].append((x, y, label, "left" if side > 0 else "right", 9 * side))
     for one, other, correlation in window.links:
         if one in places and other in places:
             rows["links"].append((*places[one], *places[other], round(0.1 + 0.4 * correlation**2, 2)))
