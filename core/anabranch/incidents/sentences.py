@@ -1,6 +1,7 @@
 """The plain words in which an incident is told."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from anabranch.incidents.evidence.table import BY_NAME
 from anabranch.incidents.results import Deviation
@@ -10,6 +11,7 @@ from anabranch.stream.sentences import listing, number
 MOST_CLAUSES = 3
 _WHEN = {"daily": " at this time of day", "weekly": " at this time of the week"}
 _WITHOUT_RANGE = ("stuck", "gaps", "unrest")
+_number = partial(number, sure=6)  # The detector works in float32, so further digits would be made up.
 
 
 def sentence(deviations: Sequence[Deviation], rates: Collection[Variable], accepted: bool) -> str:
@@ -75,19 +77,20 @@ def _figures(deviation: Deviation) -> str:
         return ""
     step = high - low or abs(worst - low)
     usual = (
-        number(low, step)
-        if number(low, step) == number(high, step)
-        else f"{number(low, step)} to {number(high, step)}"
+        _number(low, step)
+        if _number(low, step) == _number(high, step)
+        else f"{_number(low, step)} to {_number(high, step)}"
     )
     if deviation.evidence in ("level", "shift") and not deviation.beyond and deviation.usual_mean is not None:
         step = abs(value - deviation.usual_mean)
-        return f"about {number(value, step)}; usually about {number(deviation.usual_mean, step)}"
+        return f"about {_number(value, step)}; usually about {_number(deviation.usual_mean, step)}"
+    latest, farthest = (_number(one, max(step, abs(one - low) / 1_000)) for one in (value, worst))
     if deviation.evidence == "stuck":
-        now = f"stuck at {number(value, step)}"
+        now = f"stuck at {latest}"
     elif not deviation.beyond:
-        now = f"about {number(value, step)}"
-    elif number(value, step) == number(worst, step):
-        now = f"at worst {number(worst, step)}"
+        now = f"about {latest}"
+    elif latest == farthest:
+        now = f"at worst {farthest}"
     else:
-        now = f"about {number(value, step)}, at worst {number(worst, step)}"
+        now = f"about {latest}, at worst {farthest}"
     return f"{now}; usually {usual}{_WHEN.get(deviation.evidence, '')}"

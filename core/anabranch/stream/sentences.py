@@ -23,11 +23,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def number(value: float, step: float = 0.0) -> str:
-    """Four digits, or as many as it takes to show a difference of `step`."""
+def number(value: float, step: float = 0.0, sure: int = 15) -> str:
+    """Four digits, or as many as show a difference of `step`. Whole numbers keep `sure` digits, if more."""
     value = 0.0 if abs(value) < 1e-6 * step else value
     digits = 4 if not (step > 0 and value) else min(max(math.ceil(math.log10(abs(value) / step)) + 2, 3), 15)
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+    if 10**digits <= abs(value) < 1e15:
+        return f"{float(f'{value:.{max(digits, sure)}g}'):,.0f}"
+    return f"{value:,.{digits}g}"
 
 
 def sentence(clauses: list[str]) -> str:
