@@ -65,7 +65,7 @@ def test_an_array_of_numbers_is_one_record():
         (b"[]", "no record"),
         (b"42", "not a JSON object"),
         (b"\0\0\0\0\x07avro", "schema registry"),
-        (gzip.compress(b'{"a": 1}'), "not a JSON object"),
+        (gzip.compress(b'{"a": 1}', mtime=0), "not a JSON object"),
         (b'{"a": 1, "b"', "not valid JSON"),
         (b'{"a": 1} {"a": 2}', "not valid JSON"),
         (b'{"a": "\xff"}', "UTF-8"),

@@ -38,7 +38,8 @@ def test_a_saved_folder_opens_whole_and_goes_on(version, tmp_path):
         assert saved.send(service, saved.first_records(), "first")["records"] == 1_400
         status = saved.send(service, saved.records()[saved.SAVED_RECORDS :].to_csv(index=False), "second")
         assert (status["records"], status["pending"], status["rejected"]) == (1_800, 0, 1)
-        shift = service.http.get("/streams/plant/findings", params={"kind": "shift"}).json()["items"][0]
+        shifts = service.http.get("/streams/plant/findings", params={"kind": "shift"}).json()["items"]
+        [shift] = [one for one in shifts if one["active"]]
         assert (shift["first_group"], shift["last_group"], shift["active"]) == (11, 17, True)
         incident = service.http.get(f"/streams/plant/incidents/{shift['incident']}").json()
         assert (incident["first_row"], incident["open"]) == (1_100, True)

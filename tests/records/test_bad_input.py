@@ -36,7 +36,7 @@ GOOD_JSON = b'{"a": 1.5, "b": 2}\n' * 30
         ("@relation r\n@attribute a numeric\n@data\n{0 1}\n", "sparse ARFF"),
         (bytes(range(256)) * 9, "not text|not UTF-8"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding utf-16-le"),
-        (gzip.compress(GOOD_CSV)[:-12], "damaged or cut short"),
+        (gzip.compress(GOOD_CSV, mtime=0)[:-12], "damaged or cut short"),
         (plant().to_parquet()[:-9], "not a whole Parquet file"),
     ],
     ids=lambda value: ascii(value)[:24],
