@@ -64,7 +64,7 @@ def _variables() -> Plot:
     draw(plot, data["links"], Segment(line_color=INK, line_alpha="alpha", line_width=1.2))
     node = Scatter(size=10, fill_color="colour", line_color="outline", line_width=1.5)
     hover(plot, draw(plot, data["nodes"], node))
-    # A font style read from a column can be undefined while Bokeh swaps the data, so titles are a glyph apart.
+    # A font style from a column can be undefined while Bokeh swaps the data, so titles are a glyph apart.
     draw(plot, data["titles"], label(11.5, text_font_style="bold", x_offset=9))
     draw(plot, data["labels"], label(11.5, text_align="align", x_offset="offset"))
     plot.js_on_event(Tap, CustomJS(code="Anabranch.tappedVariable(cb_obj.x, cb_obj.y)"))
