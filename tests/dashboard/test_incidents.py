@@ -103,6 +103,9 @@ def test_verdicts_notes_and_mutes_can_each_be_undone(browser, service, client, p
 
         page.locator("[data-slot=incident]").get_by_role("button", name="Accept as normal").click()
         becomes("open", False)
+        page.get_by_role("button", name="Undo Accept").wait_for()
+        undo()
+        becomes("accepted", False)
 
 
 def test_a_double_click_acts_once_and_an_error_is_in_sight(browser, service, client):

@@ -199,6 +199,27 @@ def test_accepting_takes_the_level_that_was_seen_for_those_variables_only():
     ]
 
 
+@pytest.mark.parametrize("later", [0, 30, 3_000])
+@pytest.mark.parametrize(("shift", "spread"), [(20, 1), (5, 1), (0, 8)])
+def test_undoing_an_acceptance_alerts_again_if_the_change_lasts_and_not_if_it_is_over(shift, spread, later):
+    calm, detector = noise(6_000), IncidentDetector()
+    changed = calm.copy()
+    changed[2_000:, 0] = shift + spread * changed[2_000:, 0]
+    (incident,) = detector.update(changed[:2_200]).incidents
+    usual, undone = detector.usual_range([0]), 2_200 + later
+    detector.accept(incident)
+    detector.accept(incident)
+    assert not detector.update(changed[2_200:undone]).incidents
+    detector, over = (pickle.loads(pickle.dumps(detector)) for _ in range(2))
+    detector.undo_accept(incident)
+    np.testing.assert_array_equal(detector.usual_range([0]), usual)
+    (again,) = detector.update(changed[undone : undone + 300]).incidents
+    assert (again.variables, again.alert, again.open) == ([0], True, True)
+    over.update(calm[undone : undone + 200])
+    over.undo_accept(incident)
+    assert not over.update(calm[undone + 200 :]).incidents
+
+
 def test_a_silence_lasts_until_the_next_record():
     detector = IncidentDetector()
     detector.update(noise(10))

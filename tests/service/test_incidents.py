@@ -111,6 +111,19 @@ def test_accepting_takes_the_level_that_was_seen_and_not_what_comes_next(service
     assert client.incidents(name)[["first_row", "alert"]].values.tolist() == [[3_000, True], [3_250, True]]
 
 
+def test_an_acceptance_can_be_undone(service, client, name):
+    client.send(name, story(10))
+    route = f"/streams/{name}/incidents/0/accept"
+    service.http.post(route)
+    client.verdict(name, 0, "real")
+    client.send(name, machine(100, 3_150, 10))
+    assert client.incidents(name)[["open", "accepted"]].values.tolist() == [[False, True]]
+    assert service.http.delete(route).status_code == 202
+    client.send(name, machine(100, 3_250, 10))
+    found = client.incidents(name)[["open", "accepted", "alert"]]
+    assert found.values.tolist() == [[False, False, True], [True, False, True]]
+
+
 def test_a_mute_is_listed_and_marks_what_it_covers_until_it_is_ended(service, client, name):
     client.send(name, story(10))
     mute = client.mute(name, 600, variables=["pressure"], note="new valve")

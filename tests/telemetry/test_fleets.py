@@ -7,7 +7,8 @@ import pytest
 from anabranch_connectors.store.fleet import fleet_of
 from anabranch_service.processing import watching
 from testbed.needs import real_data
-from testbed.telemetry import fleet, read, read_file, steady, sunlit
+from testbed.offline import Offline
+from testbed.telemetry import batch_of, fleet, read, read_file, restart, steady, sunlit
 
 
 def alerts(view):
@@ -36,6 +37,19 @@ def test_a_key_at_another_keys_level_and_a_silent_one_are_named(tmp_path, either
     surprise = np.concatenate([view.group(index).surprise for index in range(view.status().groups)])
     assert summary.keys[0].surprise[75] == pytest.approx(surprise[6_005:6_080:10].max(), rel=1e-3)
     assert (summary.first_rows[75], summary.keys[1].surprise[-1]) == (6_000, None)
+
+
+def test_a_keys_accepted_level_alerts_again_once_that_is_undone(tmp_path, either_tier):
+    values, stream = steady(1_000, 10), Offline(tmp_path)
+    values[600:, 5, 0] += 30
+    table = fleet(values)
+    (moved,) = alerts(stream.add(batch_of(table, 0, 6_500)))
+    stream.pipeline.accept(moved, ["temp"])
+    assert [one.open for one in alerts(stream.add(batch_of(table, 6_500, 8_000)))] == [False]
+    restart(stream)
+    stream.pipeline.undo_accept(moved)
+    _, again = alerts(stream.add(batch_of(table, 8_000)))
+    assert (again.key, again.variables, again.open) == ("d5", ["temp"], True)
 
 
 @pytest.mark.parametrize("keys", [3, 12, 60])

@@ -91,6 +91,12 @@ class Accept(msgspec.Struct, tag="accept", frozen=True):
     incident: Incident | None = None
 
 
+class UndoAccept(msgspec.Struct, tag="undo_accept", frozen=True):
+    """What was normal before a user accepted `incident` is so again."""
+
+    incident: Incident
+
+
 class Judge(msgspec.Struct, tag="judge", frozen=True):
     """A user's verdict. The incident travels with it, since the detector keeps only the recent ones."""
 
@@ -105,7 +111,7 @@ class Silence(msgspec.Struct, tag="silence", frozen=True):
     seconds: float
 
 
-Content = Chunk | Cut | End | Accept | Judge | Silence
+Content = Chunk | Cut | End | Accept | UndoAccept | Judge | Silence
 
 
 class Message(msgspec.Struct, array_like=True, frozen=True):

@@ -32,6 +32,7 @@ def read_incidents(
         for incident, review in zip(page, storage.reviews([each.id for each in page]), strict=True):
             if review:
                 incident.verdict, incident.note = review.verdict, review.note
+                incident.accepted = review.accepted
             incident.muted = any(mute.holds_back(incident) for mute in mutes)
             yield incident
 

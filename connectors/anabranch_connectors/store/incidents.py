@@ -19,6 +19,7 @@ class StoredIncident(Incident):
 
     Attributes:
         last_group: It may be the group that is still filling.
+        accepted: True if a user has taken its level as normal.
         muted: True while a mute holds back its alerts.
     """
 
@@ -26,6 +27,7 @@ class StoredIncident(Incident):
     last_group: int = 0
     verdict: Verdict | None = None
     note: str = ""
+    accepted: bool = False
     muted: bool = False
 
 
@@ -50,6 +52,7 @@ class Review:
 
     verdict: Verdict | None
     note: str = ""
+    accepted: bool = False
 
 
 @dataclass(slots=True, kw_only=True)

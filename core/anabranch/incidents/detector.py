@@ -225,8 +225,19 @@ class IncidentDetector:
                 and deviation.usual_low is not None
                 and (variables is None or deviation.variable in variables)
             }
+            self._clerk(slot).note_normal(levels, incident.id)
             self._clerk(slot).accept(levels, self._last_row)
             roster.changed.add(slot // SHARD)
+        return self.ledger.collect()
+
+    def undo_accept(self, incident: Incident) -> Detection:
+        """What was normal before `accept` is so again, and a level that still lasts opens a new incident.
+
+        Variables for which a later incident has been accepted stay as they are.
+        """
+        if (slot := self._roster.slots.get(incident.key)) is not None:
+            self._clerk(slot).take_back(incident.id, self._last_row)
+            self._roster.changed.add(slot // SHARD)
         return self.ledger.collect()
 
     def fall_silent(self, seconds: float, time: float | None = None, over: bool = False) -> Detection:
@@ -341,6 +352,7 @@ class IncidentDetector:
 
     def _restart(self, column: int) -> None:
         for slot, book in self._books.items():
+            book.former.pop(column, None)
             if any(column in episode.present for episode in book.episodes):
                 self._clerk(slot).accept({column: None}, self._last_row)
         self._roster.restart(column)

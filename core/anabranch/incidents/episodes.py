@@ -40,10 +40,14 @@ class Episode:
 
 @dataclass(slots=True)
 class Casebook:
-    """One key's open episodes. No onset is sought at or before the count of records `settled`."""
+    """One key's open episodes. No onset is sought at or before the count of records `settled`.
+
+    `former` has, by column, what the latest acceptance by a user replaced.
+    """
 
     episodes: list[Episode] = field(default_factory=list)
     settled: int = 0
+    former: dict[int, levels.FormerNormal] = field(default_factory=dict)
 
 
 class Clerk:
@@ -106,6 +110,20 @@ class Clerk:
                 self._close_if_over(episode, row)
         for column, value in values.items():
             levels.settle(self.state, self.slot, column, value)
+
+    def note_normal(self, columns: Collection[int], incident: int) -> None:
+        """Call it before a user's acceptance, so that `take_back` can undo that."""
+        for column in columns:
+            if column not in self.book.former or self.book.former[column].incident != incident:
+                self.book.former[column] = levels.normal_now(self.state, self.slot, column, incident)
+
+    def take_back(self, incident: int, row: int) -> None:
+        """What was judged against the accepted level ends too."""
+        for column in [column for column, one in self.book.former.items() if one.incident == incident]:
+            if episode := self._owner(column):
+                self._release(episode, column)
+                self._close_if_over(episode, row)
+            levels.restore(self.state, self.slot, column, self.book.former.pop(column))
 
     def _go_back(self, news: dict[int, int]) -> None:
         """A return from an accepted change is no incident, and nor are the relations that it upsets."""

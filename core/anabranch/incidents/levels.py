@@ -1,5 +1,7 @@
 """Moves what is normal for a variable: when a change is accepted, and when the old level comes back."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,6 +32,7 @@ from anabranch.incidents.state import (
     STUCK,
     SUDDEN_KINDS,
     TOP,
+    TRACKS,
     TRAIL,
     UNREST,
     WEEKLY,
@@ -38,6 +41,40 @@ from anabranch.incidents.state import (
 
 FEWEST_VALUES = 20
 NOISIER = 1.5
+_LEARNT = ("rows", "peaks", "records", "usuals")
+"""The arrays of which `settle` changes a variable's part."""
+_OF_THE_LEVEL = [
+    *(MEAN, LOW, HIGH, PACE, GAP_SHARE, FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE),
+    *range(BY_USUAL, BY_USUAL + KINDS),
+    *range(BY_RECORD, BY_RECORD + KINDS),
+]
+
+
+@dataclass(slots=True)
+class FormerNormal:
+    """What was normal for a variable until a user accepted `incident`. `learnt` is by `_LEARNT`."""
+
+    incident: int
+    approved: bool
+    learnt: list[bytes]
+
+
+def normal_now(state: DetectorState, slot: int, column: int, incident: int) -> FormerNormal:
+    learnt = [getattr(state, name)[slot, ..., column].tobytes() for name in _LEARNT]
+    return FormerNormal(incident, bool(state.members["approved"][slot, column]), learnt)
+
+
+def restore(state: DetectorState, slot: int, column: int, former: FormerNormal) -> None:
+    """Makes that normal again, and drops what has been learnt of the variable since."""
+    for name, learnt in zip(_LEARNT, former.learnt, strict=True):
+        part = getattr(state, name)[slot, ..., column]
+        kept = _OF_THE_LEVEL if name == "rows" else slice(None)
+        part[kept] = np.frombuffer(learnt, part.dtype).reshape(part.shape)[kept]
+    rows, member = state.rows[slot, :, column], state.members[slot, column]
+    # The averages had followed the accepted level, and the peaks of this block have seen it.
+    rows[[SLOW, FAST]], rows[PEAK : PEAK + TRACKS] = rows[MEAN], -np.inf
+    member["approved"], member["accepted"] = former.approved, 0
+    release(state, slot, column)
 
 
 def settle(state: DetectorState, slot: int, column: int, level: float | None) -> None:

@@ -39,8 +39,8 @@ class Actions {
   }
 
   async press(button) {
-    const { request, body, done, undo, confirm: question } = button.dataset;
-    if (this.busy || (question && !confirm(question))) return;
+    const { request, body, done, undo } = button.dataset;
+    if (this.busy) return;
     this.busy = true;
     const typed = button.form && Object.fromEntries(new FormData(button.form));
     const answer = await this.call(request, body && { ...JSON.parse(body), ...typed });

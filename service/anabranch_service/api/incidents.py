@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from anabranch import InputError
 from anabranch.incidents.results import Verdict
-from anabranch_connectors.bus.messages import Accept, Judge
+from anabranch_connectors.bus.messages import Accept, Judge, UndoAccept
 from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store.fleet import FleetSummary, fleet_of
 from anabranch_connectors.store.incidents import SILENCE, Mute, Review, StoredIncident, finding_mute
@@ -108,6 +108,15 @@ def accept_incident(view: TheView, runtime: TheRuntime, id: Id) -> None:
         raise InputError("This incident names no level to accept. Call it a false alarm, or mute it.")
     if incident.open:
         runtime.sender.mark(view.info, Accept([str(name) for name in incident.variables], incident))
+        runtime.store.storage(view.info).review(id, Review(incident.verdict, incident.note, accepted=True))
+
+
+@router.delete("/incidents/{id}/accept", status_code=202, response_class=Response, summary="Undo accepting")
+def undo_accepting(view: TheView, runtime: TheRuntime, id: Id) -> None:
+    """What was usual before is so again. If the level still lasts, a new incident opens."""
+    if (incident := view.incident(id)).accepted:
+        runtime.sender.mark(view.info, UndoAccept(incident))
+        runtime.store.storage(view.info).review(id, Review(incident.verdict, incident.note, accepted=False))
 
 
 @router.get("/mutes", response_model=Page[Mute], summary="List the mutes that last, or are yet to start")
@@ -194,7 +203,7 @@ def _judge(
     # The bus first: a verdict that shows must also take effect.
     runtime.sender.mark(view.info, Judge(incident, verdict))
     runtime.store.storage(view.info).review(
-        incident.id, Review(verdict, incident.note if note is None else note)
+        incident.id, Review(verdict, incident.note if note is None else note, incident.accepted)
     )
 
 

@@ -7,7 +7,17 @@ import pyarrow as pa
 
 from anabranch_connectors.batches import Rejected
 from anabranch_connectors.bus import messages
-from anabranch_connectors.bus.messages import Accept, Chunk, Content, Cut, End, Judge, Message, Silence
+from anabranch_connectors.bus.messages import (
+    Accept,
+    Chunk,
+    Content,
+    Cut,
+    End,
+    Judge,
+    Message,
+    Silence,
+    UndoAccept,
+)
 from anabranch_connectors.config.stream import StreamInfo
 from anabranch_connectors.store.model import progress_of
 from anabranch_connectors.store.redis_store import Store
@@ -181,6 +191,8 @@ class Owner:
                     self._progress.live = False
             case Accept(variables, incident) if incident:
                 pipeline.accept(incident, variables)
+            case UndoAccept(incident):
+                pipeline.undo_accept(incident)
             case Judge(incident, verdict):
                 pipeline.detector.judge(incident, verdict)
             case Silence(rows, seconds) if rows == pipeline.state.rows and not self._progress.silent:

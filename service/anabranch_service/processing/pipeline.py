@@ -140,6 +140,11 @@ class Pipeline:
             self.telemetry.watching.accept(incident, variables, self._shaper.keys.names)
         self._note(self.detector.accept(incident, variables), None)
 
+    def undo_accept(self, incident: Incident) -> None:
+        if self.telemetry.watching:
+            self.telemetry.watching.undo_accept(incident, self._shaper.keys.names)
+        self._note(self.detector.undo_accept(incident), None)
+
     def reject(self, item: Rejected, source: str, row: int, sent: float | None) -> None:
         text, cause = item.text[:_REJECTED_TEXT], item.cause[:_REJECTED_TEXT]
         count = self.progress.rejected

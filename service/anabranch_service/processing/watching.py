@@ -112,7 +112,11 @@ class Watching:
     def accept(self, incident: Incident, variables: list[str], names: list[str]) -> None:
         if self.fleet and incident.kind == PEERS and incident.key in names:
             for variable in self.fleet.places.keys() & set(variables):
-                self.fleet.forget(names.index(incident.key), variable)
+                self.fleet.accept(names.index(incident.key), variable, incident.id)
+
+    def undo_accept(self, incident: Incident, names: list[str]) -> None:
+        if self.fleet and incident.key in names:
+            self.fleet.undo_accept(names.index(incident.key), incident.id)
 
     def name_open(self, ledger: Ledger, row: int) -> None:
         """An incident may be raised by its first record, before its text can show anything."""

@@ -20,6 +20,7 @@ PEERS, KEY_SILENCE = "peers", "key_silence"
 LASTING = 16  # records, after which even a faint difference pages
 MOST_ALONE = 3
 """More keys than this that fall silent in a tick are one incident. Over a few ticks, only so many page."""
+_LEARNT = ["offset", "level", "variance", "covariance", "error", "usual_drift", "ticks"]
 
 
 class FleetTicks(NamedTuple):
@@ -69,6 +70,7 @@ class FleetWatch:
     Attributes:
         watched_keys: So many of the first keys have a detector of their own.
         silent: For each silent key, its place in `absences`.
+        former: By key and variable, the incident that a user accepted last, and what had been learnt by then.
     """
 
     watched_keys: int
@@ -81,6 +83,7 @@ class FleetWatch:
     differences: dict[int, _Difference] = field(default_factory=dict)
     absences: dict[int, _Absence] = field(default_factory=dict)
     silent: dict[int, int] = field(default_factory=dict)
+    former: dict[int, dict[str, tuple[int, list[float]]]] = field(default_factory=dict)
 
     def read(self, ticks: FleetTicks, names: Sequence[str], rates: Collection[str] = ()) -> FleetEvidence:
         """`names` are the keys' names, and `rates` the variables that are rates of counters."""
@@ -90,7 +93,9 @@ class FleetWatch:
         self.series = grown(self.series, len(names), len(self.places))
         self.commons, self.members = grown(self.commons, len(self.places)), grown(self.members, len(names))
         for name in set(rates).symmetric_difference(self.rates) & self.places.keys():
-            self.forget(slice(None), name)
+            self._forget(slice(None), name)
+            for former in self.former.values():
+                former.pop(name, None)
             self.commons[self.places[name]] = 0
         self.rates = list(rates)
         levels = np.empty((len(places), len(ticks.stops)))
@@ -114,7 +119,19 @@ class FleetWatch:
         turns = [turn for _, tell in sorted(news, key=lambda item: item[0]) for turn in tell()]
         return FleetEvidence(turns, surprise, levels, moves)
 
-    def forget(self, keys: int | slice, variable: str) -> None:
+    def accept(self, key: int, variable: str, incident: int) -> None:
+        former = self.former.setdefault(key, {})
+        if variable not in former or former[variable][0] != incident:
+            series = self.series[key, self.places[variable]]
+            former[variable] = incident, [float(series[name]) for name in _LEARNT]
+        self._forget(key, variable)
+
+    def undo_accept(self, key: int, incident: int) -> None:
+        former = self.former.get(key, {})
+        for variable in [variable for variable, (id_, _) in former.items() if id_ == incident]:
+            self.series[_LEARNT][key, self.places[variable]] = tuple(former.pop(variable)[1])
+
+    def _forget(self, keys: int | slice, variable: str) -> None:
         """Learns these keys' variable afresh. An alarm in it ends within a few ticks."""
         series = self.series[:, self.places[variable]]
         alarmed = np.minimum(series["alarmed"][keys], 1)
