@@ -1,12 +1,16 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 _njit: Any = numba.njit  # its annotation lacks the options below
 
@@ -31,11 +35,79 @@ def _version(package: str) -> str:
     return hashlib.sha256(b"".join([here.with_name("simd.py").read_bytes(), *compiled])).hexdigest()[:8]
 
 
+class _LazyLibrary(JITCodeLibrary):
+    """numba makes machine code of each function, and of it again within each of its callers. This makes
+    it only of a function that Python can call. Any other is just linked into those that call it."""
+
+    _is_part = True
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None) if self._is_part else self._codegen
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):
+                self._is_part = False
+            elif not function.is_declaration and not function.name.startswith("cfunc."):
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        if not self._is_part:
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self._is_part:
+            self._finalized = True
+        else:
+            super()._finalize_final_module()
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0 if self._is_part else super().get_pointer_to_function(name)
+
+    @classmethod
+    def _unserialize(cls, codegen: Any, state: Any) -> Any:
+        """A cached kernel that this one calls is machine code already."""
+        codegen._library_class = JITCodeLibrary
+        try:
+            return JITCodeLibrary._unserialize(codegen, state)
+        finally:
+            codegen._library_class = cls
+
+
+class _KernelCompiler(Compiler):
+    """Compiles in about half the time. numba's lock is held meanwhile, so no other compilation is touched."""
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen, collecting = self.state.targetctx.codegen(), gc.isenabled()
+        library, codegen._library_class = codegen._library_class, _LazyLibrary
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            codegen._library_class = library
+            if collecting:
+                gc.enable()
+
+    # CPython keeps frames in 16 kB chunks, and maps a new one for each call that crosses the end of one. The
+    # compiler's recursion does that a million times. So large a frame gets 2 MB, and leaves half to callees.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=2**17)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """A kernel that Python calls. numba would keep it cached after a change to what it calls in another
     file, so its cache entry is named for all the files of its package that import this one."""
     function.__qualname__ += "_" + _version(function.__module__.split(".")[1])
-    return _njit(cache=CAN_CACHE, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return _njit(
+        cache=CAN_CACHE,
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        pipeline_class=_KernelCompiler,
+    )(function)
 
 
 def step(function: Callable[..., Any]) -> Any:
@@ -56,6 +128,5 @@ def routine(function: Callable[..., Any]) -> Any:
 
 
 def stage(function: Callable[..., Any]) -> Any:
-    """A step that mostly calls others, and has one caller. numba compiles all that a function calls once
-    more at each level, so this is pasted into its caller instead."""
+    """A step that mostly calls others, and has one caller, into which it is pasted."""
     return _njit(inline="always")(function)
