@@ -94,7 +94,10 @@ def _define(operation: Any, emit: Callable[..., Any], result: Any = None) -> Non
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
-        return builder.zext(builder.bitcast(compare(symbol, left, right), ir.IntType(WIDTH)), _I64)
+        flags = compare(symbol, left, right)
+        mask = builder.zext(builder.bitcast(flags, _I32), _I64)
+        mask.lane_flags = flags  # spares `where` the way back, when it is given this very mask
+        return mask
 
     return emit
 
@@ -162,15 +165,31 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     return _lanes_among(left, right, addend)(left, right, addend), lower
 
 
-def _flags(builder: Any, mask: Any) -> Any:
-    return builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH))
+def _has_mask_registers(context: Any) -> bool:
+    return "+avx512bw" in context.codegen().magic_tuple()[2]
+
+
+def _opaque(builder: Any, value: Any) -> Any:
+    """The same value, with its origin hidden from the optimiser."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
+
+
+def _flags(context: Any, builder: Any, mask: Any) -> Any:
+    if hasattr(mask, "lane_flags"):
+        return mask.lane_flags
+    if _has_mask_registers(context):
+        return builder.bitcast(builder.trunc(mask, _I32), ir.VectorType(ir.IntType(1), WIDTH))
+    # Here LLVM would unpack the bits one at a time, which takes eight times as long.
+    bits = ir.Constant(_INTEGERS, [1 << lane for lane in range(WIDTH)])
+    copies = everywhere(builder, builder.trunc(_opaque(builder, mask), _I32))
+    return builder.icmp_unsigned("==", builder.and_(copies, bits), bits)
 
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         choices = _operands(context, builder, signature.args[1:], values[1:])
-        return builder.select(_flags(builder, values[0]), *choices)
+        return builder.select(_flags(context, builder, values[0]), *choices)
 
     return _lanes_among(chosen, otherwise)(types.int64, chosen, otherwise), lower
 
@@ -297,7 +316,8 @@ def fill(typing: Any, array: Any, index: Any, mask: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, signature.args, values)
         chosen = everywhere(builder, context.cast(builder, values[3], value, types.int32))
-        items = builder.select(_flags(builder, values[2]), chosen, builder.load(pointer, align=4))
-        builder.store(items, pointer, align=4)
+        items = builder.select(_flags(context, builder, values[2]), chosen, builder.load(pointer, align=4))
+        # Seeing one address, LLVM would use a masked store, which AMD's AVX2 does slowly.
+        builder.store(items, pointer if _has_mask_registers(context) else _opaque(builder, pointer), align=4)
 
     return types.void(array, index, types.int64, value), lower

@@ -14,6 +14,7 @@ def transpose(records: NDArray[np.float64], values: NDArray[np.float64]) -> None
     for start in range(0, whole, 8):
         for variable in range(len(values)):
             prefetch(records, (start + ahead, 8 * variable))
+            prefetch(values, (variable, start + 24))
             for record in range(8):
                 values[variable, np.uint64(start + record)] = records[np.uint64(start + record), variable]
     for record in range(whole, len(records)):

@@ -195,12 +195,10 @@ class SubspaceStream:
         other_variables = renamed and set(names) != set(model.names)
         if renamed:
             model.take_names(names, values)
-        work, gaps, due = model.survey(values)
+        work, gaps, due = model.survey(values, renamed)
         closed, restructured = None, False
         if due or renamed:
-            closed, restructured = self._restructure(
-                work, values.shape[1], due, other_variables, span, findings
-            )
+            closed, restructured = self._restructure(work, due, other_variables, span, findings)
         if not self.groups:
             self._begin(span)
             restructured = True
@@ -245,7 +243,6 @@ class SubspaceStream:
     def _restructure(
         self,
         work: Workspace,
-        records: int,
         due: int,
         other_variables: bool,
         span: Span | None,
@@ -255,7 +252,7 @@ class SubspaceStream:
         model, before, window = self._model, self._model.layout, self._window
         afresh = due == windows.OPEN or other_variables
         summary = self._summary(window) if window and afresh else None
-        model.rearrange(work, records, afresh)
+        model.rearrange(work, afresh)
         if model.layout.same_as(before):
             return None, False
         links = strongest_links(model.layout.blocks, model.names, work.correlation)

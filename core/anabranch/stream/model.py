@@ -73,6 +73,7 @@ class Model:
         self._options = np.zeros(1, SETTINGS)
         self._fixed_options = settings.threshold or 0, settings.threshold_scale, settings.seed
         self._group_points = self.points
+        self._reviewed = 0
         self._listed: Any = None
         self._predictors: dict[int, Predictor] = {}
 
@@ -105,7 +106,7 @@ class Model:
         else:
             self.spaces.append(SpaceState.new(FULL_SPACE, names))
 
-    def survey(self, values: NDArray[np.float64]) -> tuple[Workspace, int, int]:
+    def survey(self, values: NDArray[np.float64], renamed: bool) -> tuple[Workspace, int, int]:
         """The first half of learning a group. Returns the scratch that holds what was found, the number of
         gaps, and what `windows` says is due."""
         width, records = values.shape
@@ -125,28 +126,39 @@ class Model:
             self._group_points,
             self.profile,
         )
-        due = self._review(work, records) if self.settings.subspaces else windows.STEADY
+        due = windows.STEADY
+        if self.settings.subspaces:
+            due = self._review(work, records, exactly=renamed or counters_changed)
         return work, gaps, max(due, windows.AMEND) if counters_changed else due
 
-    def rearrange(self, work: Workspace, records: int, afresh: bool) -> None:
+    def rearrange(self, work: Workspace, afresh: bool) -> None:
         """Draws the subspaces again from the surveyed group."""
         if self.settings.subspaces:
-            self._place_variables(work, records, afresh)
+            self._place_variables(work, afresh)
         else:
             self.variables["place"] = np.where(self.variables["counter"], LEFT_OUT, UNLINKED)
         self.layout = layout = Arrangement.of(self.names, self.variables)
         self.used = tuple(name for name in self.names if name not in layout.left_out)
         self.choose_spaces()
 
-    def _review(self, work: Workspace, records: int) -> int:
-        found = work.units, work.moments, work.correlation, work.strength
-        return windows.review(
-            self._group_points, records, self.variables, self.scale, self._level, self.groups, *found
+    def _review(self, work: Workspace, records: int, exactly: bool) -> int:
+        stride = max(records // windows.REVIEWED_RECORDS, 1)
+        self._reviewed = records // stride
+        given = (
+            self._group_points,
+            stride,
+            self._reviewed,
+            self.variables,
+            self.scale,
+            self._level,
+            self.groups,
         )
+        found = work.thinned, work.units, work.moments, work.sketches, work.correlation, work.strength
+        return windows.review(*given, exactly, *found)
 
-    def _place_variables(self, work: Workspace, records: int, afresh: bool) -> None:
+    def _place_variables(self, work: Workspace, afresh: bool) -> None:
         windows.rearrange(
-            records, self.variables, self._level, afresh, work.units, work.moments, work.strength
+            self._reviewed, self.variables, self._level, afresh, work.units, work.moments, work.strength
         )
 
     def open_window(self) -> None:
@@ -218,7 +230,15 @@ class Model:
             self._fill_gaps(values[:, pane.start : pane.start + records]) if gaps else self.points
         )
         counters = len(self.names) - len(self.used)
-        self._options[0] = *self._fixed_options, counters, self.groups, pane.start, records, context
+        self._options[0] = (
+            *self._fixed_options,
+            counters,
+            self.groups,
+            pane.start,
+            records,
+            context,
+            self._reviewed,
+        )
         shape = len(self.spaces), len(self.points) * WIDTH
         labels, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         given = (
@@ -227,7 +247,7 @@ class Model:
             self.scale,
             self.points,
             subspace_points,
-            work.correlation,
+            work.units,
             work.moments,
             work.scratch,
         )

@@ -23,7 +23,7 @@ from anabranch.stream.graph.ball_index import BallIndex, mark_records, new_index
 from anabranch.stream.graph.components import find_components
 from anabranch.stream.graph.scratch import UNITED, SearchScratch
 from anabranch.stream.ids.assignment import MOST_SLOTS, ComponentParts, Ties
-from anabranch.stream.ids.memory import MEDOID, find_centre, list_members, nearest_of, scale_if_near
+from anabranch.stream.ids.memory import MEDOID, find_medoid, list_members, scale_if_near
 from anabranch.stream.model import Model
 from anabranch.stream.points import ENDLESS, Doubles, Integers, Labels, Singles, squared_distances, take
 from anabranch.stream.settings import StreamSettings
@@ -42,7 +42,7 @@ def model_for(settings: StreamSettings) -> Model:
 class PaperModel(Model):
     waits = False
 
-    def _review(self, work: Workspace, records: int) -> int:
+    def _review(self, work: Workspace, records: int, exactly: bool) -> int:
         _correlate(
             self._group_points,
             records,
@@ -54,7 +54,7 @@ class PaperModel(Model):
         )
         return windows.OPEN
 
-    def _place_variables(self, work: Workspace, records: int, afresh: bool) -> None:
+    def _place_variables(self, work: Workspace, afresh: bool) -> None:
         sides, pieces = np.where(self.variables["counter"], LEFT_OUT, 0), np.empty(len(self.names), np.int64)
         work.strength[:, : len(sides)] = np.abs(work.correlation)
         _connect(work.strength, self._level, sides, pieces)
@@ -95,7 +95,7 @@ def _correlate(
     r: Singles,
 ) -> None:
     standardise(points, records, variables, scale, units, moments)
-    correlate(units, moments, r)
+    correlate(units, len(points) * WIDTH, moments, r)
 
 
 @kernel
@@ -139,7 +139,9 @@ def _cluster_space(
     known, blames = known if space.id else balls.owners, np.zeros((2, len(columns), 3))
     outliers = score_outliers(balls, marks, united, 0, known, settings.threshold, scores, blames)
     note_blames(space, blames, output.notes)
-    listed = describe(kept, pane.values, balls, scratch, ids, slots, 0, False, 0, labels, output.tables)
+    listed = describe(
+        kept, pane.values, balls, scratch, ids, slots, 0, False, len(balls.points), 0, labels, output.tables
+    )
     space.age += 1
     space.window_outliers += outliers
     space.threshold = settings.threshold
@@ -169,9 +171,8 @@ def _tie_by_medoids(
     for component in range(len(sizes)):
         if sizes[component] < 2:
             continue
-        number, size = list_members(marks, component, entries)
-        find_centre(points, entries[:number], size, query)
-        take(points, nearest_of(points, entries[:number], query, balls.sweep), query)
+        number = list_members(marks, component, entries)[0]
+        take(points, find_medoid(balls, entries[:number], number), query)
         best, best_square = -1, balls.distance[0] ** 2
         for slot in range(slots):
             square = least(squared_distances(remembered, slot, query))

@@ -75,15 +75,10 @@ def nearest(points: Singles, query: Singles, marks: Labels, low: float, high: fl
         mark = load(marks, block * WIDTH)
         eligible = (mark >= low) & (mark <= high)
         if eligible:
-            squares = squared_distances(points, block, query)
-            closer = eligible & (squares < best)
+            squares = where(eligible, squared_distances(points, block, query), ENDLESS)
+            closer = squares < best
             best, best_block = where(closer, squares, best), where(closer, block, best_block)
-    return earliest_nearest(best, best_block)
-
-
-@leaf
-def earliest_nearest(best: Singles, best_block: Singles) -> tuple[int, float]:
-    """The nearest of each lane's nearest records. Ties go to the earliest, so that lanes do not show."""
+    # Ties go to the earliest, so that lanes do not show.
     square = least(best)
     if square == ENDLESS:
         return -1, square

@@ -27,7 +27,7 @@ def cluster_spaces(
     scale: Doubles,
     points: Singles,
     subspace_points: Singles,
-    correlation: Singles,
+    units: Singles,
     moments: Singles,
     scratch: SearchScratch,
     labels: Labels,
@@ -42,7 +42,7 @@ def cluster_spaces(
     settings, scratch, labels, scores = options[0], borrowed(scratch), borrow(labels), borrow(scores)
     in_pane = borrow(values)[:, settings.start : settings.start + settings.records]
     pane = Pane(
-        in_pane, borrow(scale), borrow(points), borrow(subspace_points), borrow(correlation), borrow(moments)
+        in_pane, borrow(scale), borrow(points), borrow(subspace_points), borrow(units), borrow(moments)
     )
     tables, breakers, notes = borrow(output.tables), borrow(output.breakers), borrow(output.notes)
     found = [(0, 0, 0, 0, 0.0) for _ in range(0)]

@@ -9,10 +9,18 @@ from anabranch.compiling import stage, step
 from anabranch.simd import WIDTH, fill, load, spread, store
 from anabranch.stream.clusters import threshold
 from anabranch.stream.clusters.births import birth_sizes
-from anabranch.stream.clusters.outliers import flag_breakers, measure_breaks, note_blames, score_outliers
+from anabranch.stream.clusters.breakers import flag_breakers, measure_breaks
+from anabranch.stream.clusters.outliers import note_blames, score_outliers
 from anabranch.stream.clusters.sharing import share
 from anabranch.stream.clusters.threshold import CALM_OUTLIERS, end_calm, learn_threshold
-from anabranch.stream.graph.ball_index import PADDING, BallIndex, ball_blocks, mark_records, new_index
+from anabranch.stream.graph.ball_index import (
+    EXACT_BLOCKS,
+    PADDING,
+    BallIndex,
+    ball_blocks,
+    mark_records,
+    new_index,
+)
 from anabranch.stream.graph.components import find_components
 from anabranch.stream.graph.scratch import MEMBERS, PARTS, SHOWN, SUBSPACE, UNITED, SearchScratch, room_for
 from anabranch.stream.ids import assignment
@@ -24,7 +32,7 @@ from anabranch.stream.ids.assignment import (
     assign_ids,
     count_sighting,
 )
-from anabranch.stream.ids.memory import find_centre, land, list_members, nearest_of, remember
+from anabranch.stream.ids.memory import find_medoid, land, list_members, nearest_of, remember
 from anabranch.stream.points import Doubles, Integers, Labels, Singles
 from anabranch.stream.variables.scale import STEP
 
@@ -42,7 +50,7 @@ SPACE = np.dtype(
 )
 SETTINGS = np.dtype(
     [("threshold", np.float64), ("threshold_scale", np.float64)]
-    + [(name, np.int64) for name in ("seed", "counters", "group", "start", "records", "context")]
+    + [(name, np.int64) for name in ("seed", "counters", "group", "start", "records", "context", "reviewed")]
 )
 TIES = Ties()
 Kept = tuple[NDArray[np.void], Clusters, Doubles, Integers, Doubles, Labels]
@@ -66,7 +74,7 @@ class Pane(NamedTuple):
     scale: Doubles
     points: Singles
     subspace_points: Singles  # they differ where a gap is filled from its own subspace
-    correlation: Singles
+    units: Singles
     moments: Singles
 
 
@@ -100,6 +108,7 @@ def describe(
     slots: Integers,
     context: int,
     broken: bool,
+    exact_blocks: int,
     seed: int,
     labels: Labels,
     table: Labels,
@@ -115,8 +124,7 @@ def describe(
         members = entries[:number]
         for entry in members:
             fill(labels, (entry >> WIDTH) * WIDTH, entry, ids[component])
-        find_centre(points, members, size, balls.query)
-        medoid, slot = nearest_of(points, members, balls.query, balls.sweep), slots[component]
+        medoid, slot = find_medoid(balls, members, exact_blocks), slots[component]
         if slot >= 0:
             sightings = clusters[slot].sightings
             remember(memory, slot, values, columns, members, size, medoid, sightings, seed + component)
@@ -223,7 +231,9 @@ def cluster_space(
         end_calm(space)
     breakers, shown = output.breakers[:0], scratch.labels[SHOWN, : len(labels)]
     if space.correlated:
-        misses, culprits = measure_breaks(points, records, columns, pane.correlation, pane.moments, scratch)
+        misses, culprits = measure_breaks(
+            points, records, columns, pane.units, settings.reviewed, pane.moments, scratch
+        )
         flagged = flag_breakers(
             misses, culprits, records, balls, sizes, shown, known, scores, blames, output.breakers
         )
@@ -232,7 +242,18 @@ def cluster_space(
 
     broken = len(breakers) > 0
     listed = describe(
-        kept, pane.values, balls, scratch, ids, slots, context, broken, seed, labels, output.tables
+        kept,
+        pane.values,
+        balls,
+        scratch,
+        ids,
+        slots,
+        context,
+        broken,
+        np.int64(EXACT_BLOCKS),
+        seed,
+        labels,
+        output.tables,
     )
     for index in range(len(breakers)):
         labels[breakers[index]] = -1

@@ -9,6 +9,8 @@ from anabranch.stream.clusters.all_spaces import new_output
 from anabranch.stream.clusters.panes import MOST_CONTEXT
 from anabranch.stream.graph.scratch import new_scratch
 from anabranch.stream.points import blocks_for
+from anabranch.stream.subspaces.correlation import SKETCH
+from anabranch.stream.subspaces.windows import REVIEWED_RECORDS
 
 
 class Workspace:
@@ -18,6 +20,8 @@ class Workspace:
         self.column = aligned((length,), np.float64)
         self.units = aligned((variables, length + WIDTH))
         self.moments = aligned((variables, 3))
+        self.thinned = aligned((blocks_for(min(length, 2 * REVIEWED_RECORDS)), variables, WIDTH))
+        self.sketches = aligned((variables, SKETCH))
         self.correlation = aligned((variables, variables))
         self.strength = aligned((variables, blocks_for(variables) * WIDTH))
         length = max(length, MOST_CONTEXT)

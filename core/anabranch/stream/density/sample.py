@@ -41,10 +41,14 @@ class StreamSample:
 @kernel
 def _add(values: Doubles, seen: int, seed: int, held: Doubles, rows: Integers) -> None:
     """Reservoir sampling (Vitter's algorithm R)."""
+    records, number = np.empty(values.shape[1], np.uint32), 0
+    places = np.empty(values.shape[1], np.uint32)
     for record in range(values.shape[1]):
         row = seen + record
         place = row if row < len(rows) else draw(seed, row, min(row + 1, HORIZON))
         if place < len(rows):
-            rows[place] = row
-            for variable in range(len(values)):
-                held[variable, place] = values[variable, record]
+            rows[place], records[number], places[number] = row, record, place
+            number += 1
+    for variable in range(len(values)):
+        for index in range(number):
+            held[variable, places[index]] = values[variable, records[index]]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from anabranch.compiling import leaf, routine
-from anabranch.simd import ALL, WIDTH, load, spread, store, where
-from anabranch.stream.points import ENDLESS, ZERO, Integers, Singles, add_square, earliest_nearest
+from anabranch.simd import ALL, WIDTH, least, load, smaller, spread, store, where
+from anabranch.stream.points import ENDLESS, ZERO, Integers, Singles, add_square, lowest
 
 FIRST_LOOK = 8
 """Blocks that are out of reach in this many variables are dropped, and again at eight times as many."""
@@ -42,24 +42,18 @@ def _keep(sweep: Sweep, kept: int, entry: int, squares: Singles, limit: float) -
 
 @leaf
 def _begin(points: Singles, query: Singles, limit: float, sweep: Sweep, number: int, end: int) -> int:
-    """Sums over the first few variables: four blocks at a time, or the loop would cost more than the sums."""
+    """Sums over the first few variables: three blocks at a time, or the loop would cost the most."""
     entries, kept = sweep.entries, 0
-    for index in range(number, number + 3):
-        entries[np.uint64(index)] = entries[0] & ~ALL
-    for index in range(0, number, 4):
-        a, b, c, d = (
-            entries[np.uint64(index)],
-            entries[np.uint64(index + 1)],
-            entries[np.uint64(index + 2)],
-            entries[np.uint64(index + 3)],
-        )
-        to_a = to_b = to_c = to_d = spread(ZERO)
+    entries[np.uint64(number)] = entries[np.uint64(number + 1)] = entries[0] & ~ALL
+    for index in range(0, number, 3):
+        a, b, c = entries[np.uint64(index)], entries[np.uint64(index + 1)], entries[np.uint64(index + 2)]
+        to_a = to_b = to_c = spread(ZERO)
         for variable in range(end):
             value = query[variable]
             to_a, to_b = _grow(to_a, points, a, variable, value), _grow(to_b, points, b, variable, value)
-            to_c, to_d = _grow(to_c, points, c, variable, value), _grow(to_d, points, d, variable, value)
+            to_c = _grow(to_c, points, c, variable, value)
         kept = _keep(sweep, _keep(sweep, kept, a, to_a, limit), b, to_b, limit)
-        kept = _keep(sweep, _keep(sweep, kept, c, to_c, limit), d, to_d, limit)
+        kept = _keep(sweep, kept, c, to_c, limit)
     return kept
 
 
@@ -84,9 +78,12 @@ def keep_within(points: Singles, query: Singles, limit: float, sweep: Sweep, num
 @routine
 def closest(sweep: Sweep, number: int) -> tuple[int, float]:
     """The nearest point that a sweep kept, and its squared distance; or (-1, infinity)."""
-    best, best_block = spread(ENDLESS), spread(ZERO)
+    best = spread(ENDLESS)
     for index in range(number):
-        entry, squares = sweep.entries[index], load(sweep.squares, index * WIDTH)
-        closer = entry & ((squares < best) | (squares == best) & (best_block > entry >> WIDTH))
-        best, best_block = where(closer, squares, best), where(closer, entry >> WIDTH, best_block)
-    return earliest_nearest(best, best_block)
+        best = smaller(best, where(sweep.entries[index], load(sweep.squares, index * WIDTH), ENDLESS))
+    square, record = least(best), -1
+    for index in range(number if square < ENDLESS else 0):
+        entry = sweep.entries[index] & (~ALL | (load(sweep.squares, index * WIDTH) == square))
+        if entry & ALL and not 0 <= record < lowest(entry):
+            record = lowest(entry)
+    return record, square

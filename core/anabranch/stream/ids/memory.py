@@ -130,12 +130,19 @@ def list_members(labels: Labels, label: int, entries: Integers) -> tuple[int, in
     return number, size
 
 
-@routine
-def find_centre(points: Singles, members: Integers, size: int, centre: Singles) -> None:
+@leaf
+def _find_centre(points: Singles, members: Integers, centre: Singles, weights: Singles) -> None:
+    """`weights` is scratch for the members' lanes."""
+    size = 0
+    for index, entry in enumerate(members):
+        store(weights, index * WIDTH, where(entry, spread(np.float32(1)), ZERO))
+        size += count(entry & ALL)
     for variable in range(points.shape[1]):
         sums = spread(ZERO)
-        for entry in members:
-            sums = sums + where(entry, load(points, (entry >> WIDTH, variable, 0)), ZERO)
+        for index, entry in enumerate(members):
+            sums = multiply_add(
+                load(points, (entry >> WIDTH, variable, 0)), load(weights, index * WIDTH), sums
+            )
         centre[variable] = total(sums) / size
 
 
@@ -144,6 +151,17 @@ def nearest_of(points: Singles, members: Integers, query: Singles, sweep: Sweep)
     for index, entry in enumerate(members):
         sweep.entries[index] = entry
     return closest(sweep, keep_within(points, query, ENDLESS, sweep, np.int64(len(members))))[0]
+
+
+@routine
+def find_medoid(balls: BallIndex, members: Integers, most: int) -> int:
+    """The member nearest to their centre, which becomes the query. Of over `most` entries, half that many
+    stand for all."""
+    chosen = balls.near.entries[: len(members) if len(members) <= most else most // 2]
+    for index in range(len(chosen)):
+        chosen[index] = members[index * len(members) // len(chosen)]
+    _find_centre(balls.points, chosen, balls.query, balls.sweep.squares)
+    return nearest_of(balls.points, chosen, balls.query, balls.sweep)
 
 
 @leaf

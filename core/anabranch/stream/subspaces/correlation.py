@@ -6,7 +6,7 @@ import numpy as np
 
 from anabranch.compiling import leaf, step
 from anabranch.simd import WIDTH, greatest, larger, load, multiply_add, smaller, spread, store, total, where
-from anabranch.stream.points import ZERO, Doubles, Singles, present
+from anabranch.stream.points import ZERO, Doubles, Singles, draw, present
 from anabranch.stream.variables.scale import GAIN, scale_lanes
 from anabranch.stream.variables.state import Variables
 
@@ -17,6 +17,8 @@ STEP_LINK = 0.35
 """Variables that wander correlate by chance, so their steps must agree this well too."""
 SAME_TREND = 0.985
 """Or else their slow parts must agree this well, as with noisy sensors on one trend."""
+SKETCH = 4 * WIDTH
+STRIP = 48
 
 
 @leaf
@@ -40,15 +42,18 @@ def standardise(
         moments[index, MEAN], moments[index, DEVIATION], moments[index, PERSISTENCE] = low, 0, 0
         if not (high > low and scale[index, GAIN] > 0 and variable.activity > 0):
             continue
-        sums = squares = products = spread(ZERO)
+        sums = squares = lagged = spread(ZERO)
         for block in range(blocks):
             clipped = smaller(larger(load(points, (block, index, 0)), low), high) - low
-            clipped = where(present(records, block), clipped, ZERO)
+            if block == blocks - 1:
+                clipped = where(present(records, block), clipped, ZERO)
             store(units, (index, block * WIDTH), clipped)
             sums = sums + clipped
         mean = total(sums) / np.float32(records)
         for block in range(blocks):
-            centred = where(present(records, block), load(units, (index, block * WIDTH)) - mean, ZERO)
+            centred = load(units, (index, block * WIDTH)) - mean
+            if block == blocks - 1:
+                centred = where(present(records, block), centred, ZERO)
             store(units, (index, block * WIDTH), centred)
             squares = multiply_add(centred, centred, squares)
         length = math.sqrt(total(squares))
@@ -58,59 +63,76 @@ def standardise(
             store(units, (index, block * WIDTH), load(units, (index, block * WIDTH)) * (1 / length))
         store(units, (index, blocks * WIDTH), spread(ZERO))
         for start in range(0, blocks * WIDTH, WIDTH):
-            products = multiply_add(load(units, (index, start)), load(units, (index, start + 1)), products)
+            lagged = multiply_add(load(units, (index, start)), load(units, (index, start + 1)), lagged)
         moments[index, MEAN] = low + mean
         moments[index, DEVIATION] = length / math.sqrt(records)
-        moments[index, PERSISTENCE] = total(products)
+        moments[index, PERSISTENCE] = total(lagged)
+
+
+@leaf
+def products(
+    units: Singles, length: int, one: int, others: tuple[int, int, int]
+) -> tuple[float, float, float]:
+    """One row's dot products with three others: as many as AVX2's registers hold."""
+    a = b = c = spread(ZERO)
+    for start in range(0, length, WIDTH):
+        lanes = load(units, (one, start))
+        a = multiply_add(lanes, load(units, (others[0], start)), a)
+        b = multiply_add(lanes, load(units, (others[1], start)), b)
+        c = multiply_add(lanes, load(units, (others[2], start)), c)
+    return total(a), total(b), total(c)
 
 
 @step
-def correlate(units: Singles, moments: Singles, correlation: Singles) -> None:
+def correlate(units: Singles, length: int, moments: Singles, correlation: Singles) -> None:
     """Fills `correlation` with Pearson's r: 0 on the diagonal, and for a variable that is still."""
-    moving = np.empty(len(moments) + 3, np.int64)
+    moving = np.empty(len(moments) + 2, np.uint64)
     number = 0
     for index in range(len(moments)):
+        if moments[index, DEVIATION] > 0:
+            moving[number] = moving[number + 1] = moving[number + 2] = index
+            number += 1
+    for index in range(len(moments) if number < len(moments) else 0):
         for other in range(len(moments)):
             correlation[index, other] = 0
-        if moments[index, DEVIATION] > 0:
-            moving[number] = moving[number + 1] = moving[number + 2] = moving[number + 3] = index
-            number += 1
-    # Four rows against two at a time fill the registers; strips and stretches keep them in cache.
-    length = units.shape[1] - WIDTH
-    for begin in range(0, length, 1024):
-        for strip in range(0, number, 64):
-            for row in range(0, min(strip + 64, number), 4):
-                a, b, c, d = moving[row], moving[row + 1], moving[row + 2], moving[row + 3]
-                for column in range(max(strip, row), min(strip + 64, number), 2):
-                    x, y = moving[column], moving[column + 1]
-                    ax = bx = cx = dx = ay = by = cy = dy = spread(ZERO)
-                    for start in range(begin, min(begin + 1024, length), WIDTH):
-                        xs, ys = load(units, (x, start)), load(units, (y, start))
-                        lanes = load(units, (a, start))
-                        ax, ay = multiply_add(lanes, xs, ax), multiply_add(lanes, ys, ay)
-                        lanes = load(units, (b, start))
-                        bx, by = multiply_add(lanes, xs, bx), multiply_add(lanes, ys, by)
-                        lanes = load(units, (c, start))
-                        cx, cy = multiply_add(lanes, xs, cx), multiply_add(lanes, ys, cy)
-                        lanes = load(units, (d, start))
-                        dx, dy = multiply_add(lanes, xs, dx), multiply_add(lanes, ys, dy)
-                    sums = (
-                        total(ax),
-                        total(bx),
-                        total(cx),
-                        total(dx),
-                        total(ay),
-                        total(by),
-                        total(cy),
-                        total(dy),
-                    )
-                    for pair in range(8):
-                        left, right = row + pair % 4, column + pair // 4
-                        if left < right < number:
-                            one, other = moving[left], moving[right]
-                            correlation[one, other] = correlation[other, one] = sums[pair] + (
-                                correlation[one, other] if begin else ZERO
-                            )
+    # A strip of rows stays in cache while all the rows before it pass by.
+    for strip in range(0, number, STRIP):
+        end = min(strip + STRIP, number)
+        for row in range(0, end, 3):
+            a, b, c = others = moving[row], moving[row + 1], moving[row + 2]
+            for one in moving[max(strip, row) : end]:
+                found = products(units, length, one, others)
+                correlation[one, a], correlation[one, b], correlation[one, c] = found
+                correlation[a, one], correlation[b, one], correlation[c, one] = found
+    for index in range(len(moments)):
+        correlation[index, index] = 0
+
+
+@step
+def sketch(units: Singles, length: int, moments: Singles, seed: int, sketches: Singles) -> None:
+    """Folds each row of `units` into a short one, with random signs (a count sketch). The correlations of
+    those are the rows' own, give or take what a sample of that length would add."""
+    signs = np.empty(length, np.float32)
+    for start in range(0, length, WIDTH):
+        store(signs, start, where(draw(seed, start, 2**WIDTH), spread(np.float32(1)), -1))
+    for index in range(len(moments)):
+        squares = spread(ZERO)
+        for at in range(0, SKETCH if moments[index, DEVIATION] > 0 else 0, WIDTH):
+            sums = spread(ZERO)
+            for start in range(at, length, SKETCH):
+                sums = multiply_add(load(units, (index, start)), load(signs, start), sums)
+            store(sketches, (index, at), sums)
+            squares = multiply_add(sums, sums, squares)
+        gain = 1 / math.sqrt(max(total(squares), 1e-12))
+        for at in range(0, SKETCH, WIDTH):
+            store(sketches, (index, at), load(sketches, (index, at)) * gain)
+
+
+@leaf
+def unsigned(correlation: Singles, strength: Singles) -> None:
+    for one in range(len(correlation)):
+        for other in range(len(correlation)):
+            strength[one, other] = abs(correlation[one, other])
 
 
 @leaf
@@ -136,9 +158,7 @@ def weigh_links(
     """Fills `strength` with |r|, but for pairs whose |r| may be the chance of two slow variables."""
     number = len(moments)
     reach = 2 * math.log(100.0 * number**2)
-    for one in range(number):
-        for other in range(number):
-            strength[one, other] = abs(correlation[one, other])
+    unsigned(correlation, strength)
     for one in range(number):
         if moments[one, PERSISTENCE] < 0.5:
             continue

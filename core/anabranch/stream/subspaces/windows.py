@@ -6,13 +6,16 @@ import numpy as np
 
 from anabranch.compiling import kernel, leaf, step
 from anabranch.simd import WIDTH, load
-from anabranch.stream.points import Doubles, Integers, Singles
+from anabranch.stream.points import Doubles, Integers, Singles, draw, put
 from anabranch.stream.subspaces.correlation import (
     DEVIATION,
     PERSISTENCE,
+    SKETCH,
     chance_level,
     correlate,
+    sketch,
     standardise,
+    unsigned,
     weigh_links,
 )
 from anabranch.stream.subspaces.linking import BINS, IDLE_SHARE, STEPPED, connect, valley_depth
@@ -23,6 +26,9 @@ CONTRADICTION_MARGIN, DOUBT_MARGIN = 0.2, 0.1
 WAKES_AT, IDLES_AT = 0.1, 0.005
 WINDOW_SHARE, WINDOW_GROUPS = 0.1, 2
 AMENDMENT_GROUPS = 4
+REVIEWED_RECORDS = 2_048
+"""A group of twice as many is reviewed on a sample of at least this size."""
+SKETCHED_VARIABLES = 32
 VALLEY_EVERY = 8
 VALLEY_FOUND, VALLEY_LOST = 4.0, 2.0
 
@@ -30,8 +36,9 @@ STEADY, AMEND, OPEN = range(3)
 
 
 @step
-def _misplaced(strength: Singles, variables: Variables, link: float, cut: float, wrong: Integers) -> None:
-    """Marks the variables that this group links across subspaces, cuts from their own, wakes or idles."""
+def _misplaced(strength: Singles, variables: Variables, link: float, cut: float, wrong: Integers) -> bool:
+    """Marks the variables that this group links across subspaces, cuts from their own, wakes or idles.
+    Says whether there are any."""
     number = len(variables)
     places, pieces = np.empty(number, np.int64), np.empty(number, np.int64)
     sizes, main = np.zeros(number, np.int64), np.zeros(number, np.int64)
@@ -62,6 +69,10 @@ def _misplaced(strength: Singles, variables: Variables, link: float, cut: float,
             others = load(awake, start)
             across = (others > IDLE) & ((others != place) | (others == UNLINKED))
             wrong[index] |= across & (load(strength, (index, start)) >= link) != 0
+    marked = 0
+    for index in range(number):
+        marked += wrong[index]
+    return marked > 0
 
 
 @leaf
@@ -77,51 +88,73 @@ def _depth(
     )
 
 
+@step
+def _thinned(points: Singles, stride: int, records: int, seed: int, room: Singles) -> Singles:
+    """One record in every `stride`, taken at random so that no period of the stream shows through."""
+    for index in range(records):
+        put(points, index * stride + draw(seed, index, stride), room, index)
+    return room[: (records + WIDTH - 1) // WIDTH]
+
+
 @kernel
 def review(
     points: Singles,
+    stride: int,
     records: int,
     variables: Variables,
     scale: Doubles,
     level: float,
     group: int,
+    exactly: bool,
+    room: Singles,
     units: Singles,
     moments: Singles,
+    sketches: Singles,
     correlation: Singles,
     strength: Singles,
 ) -> int:
-    """Fills the last four arrays from one group, counts it against the places, and says what is due."""
-    number = len(variables)
+    """Fills the last five arrays from `records` of one group, counts them against the places, and says
+    what is due.
+
+    While no place is in doubt, sketches of the variables are tried first, with no margin. Only if they
+    disagree with a place, or something is due, or `exactly`, are the correlations exact.
+    """
+    if stride > 1:
+        points = _thinned(points, stride, records, group, room)
+    number, length = len(variables), len(points) * WIDTH
     standardise(points, records, variables, scale, units, moments)
-    correlate(units, moments, correlation)
-    weigh_links(units, records, moments, correlation, variables, strength)
-    chance = chance_level(records, number)
+    bins, due = np.empty(BINS + 1, np.int64), STEADY
+    for index in range(number):
+        variable = variables[index]
+        if variable.place == UNLINKED and (variable.valley_doubts or group % VALLEY_EVERY == 0):
+            depth = _depth(units, moments, index, records, variable.activity, bins)
+            differs = depth < VALLEY_LOST if variable.valley else depth > VALLEY_FOUND
+            variable.valley_doubts = variable.valley_doubts + 1 if differs else 0
+        exactly |= variable.doubted_for > 0 or variable.valley_doubts >= AMENDMENT_GROUPS
     doubted, contradicted = np.empty(number, np.int64), np.zeros(number, np.int64)
-    link = max(level, chance)
-    _misplaced(
+    if not exactly and number >= SKETCHED_VARIABLES and length >= 4 * SKETCH:
+        sketch(units, length, moments, group, sketches)
+        correlate(sketches, np.int64(SKETCH), moments, correlation)
+        unsigned(correlation, strength)
+        if not _misplaced(strength, variables, level, level, doubted):
+            return STEADY
+    correlate(units, length, moments, correlation)
+    weigh_links(units, records, moments, correlation, variables, strength)
+    link = max(level, chance_level(records, number))
+    if _misplaced(
         strength,
         variables,
         min(link + DOUBT_MARGIN, (1 + link) / 2),
         max(level - DOUBT_MARGIN, level / 2),
         doubted,
-    )
-    doubts = 0
-    for index in range(number):
-        doubts += doubted[index]
-    if doubts:
+    ):
         link = min(link + CONTRADICTION_MARGIN, (1 + link) / 2)
         _misplaced(strength, variables, link, max(level - CONTRADICTION_MARGIN, level / 2), contradicted)
-    bins = np.empty(BINS + 1, np.int64)
     watched = confirmed = 0
-    due = STEADY
     for index in range(number):
         variable = variables[index]
         variable.doubted_for = variable.doubted_for + 1 if doubted[index] else 0
         variable.contradicted_for = variable.contradicted_for + 1 if contradicted[index] else 0
-        if variable.place == UNLINKED and (variable.valley_doubts or group % VALLEY_EVERY == 0):
-            depth = _depth(units, moments, index, records, variable.activity, bins)
-            differs = depth < VALLEY_LOST if variable.valley else depth > VALLEY_FOUND
-            variable.valley_doubts = variable.valley_doubts + 1 if differs else 0
         watched += variable.place != LEFT_OUT
         confirmed += variable.contradicted_for >= WINDOW_GROUPS
         if max(variable.doubted_for, variable.valley_doubts) >= AMENDMENT_GROUPS:

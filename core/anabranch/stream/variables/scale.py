@@ -15,6 +15,7 @@ from anabranch.simd import (
     magnitude,
     multiply_add,
     narrow,
+    prefetch,
     smaller,
     split_exponent,
     spread,
@@ -89,8 +90,12 @@ def scale_lanes(raw: Doubles, scale: Doubles, variable: int) -> Singles:
 @leaf
 def scale_column(column: Doubles, records: int, scale: Doubles, variable: int, points: Singles) -> None:
     for block in range(points.shape[0]):
+        prefetch(points, (block + 8, variable, 0))
+        prefetch(points, (block + 8, variable, WIDTH // 2))
         lanes = scale_lanes(load(column, block * WIDTH), scale, variable)
-        store(points, (block, variable, 0), where(present(records, block), lanes, FAR))
+        if block == len(points) - 1:
+            lanes = where(present(records, block), lanes, FAR)
+        store(points, (block, variable, 0), lanes)
 
 
 @kernel

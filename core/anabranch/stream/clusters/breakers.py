@@ -1,0 +1,178 @@
+"""Breakers: records with a variable far from what the rest of their subspace predicts."""
+
+import math
+
+import numpy as np
+
+from anabranch.compiling import leaf, routine, step
+from anabranch.simd import (
+    WIDTH,
+    count,
+    fill,
+    first,
+    larger,
+    load,
+    magnitude,
+    multiply_add,
+    spread,
+    store,
+    total,
+    where,
+)
+from anabranch.stream.clusters.outliers import blame
+from anabranch.stream.graph.ball_index import BallIndex
+from anabranch.stream.graph.scratch import CULPRITS, MISSES, RESIDUALS, SearchScratch
+from anabranch.stream.notes import BREAKS
+from anabranch.stream.points import ZERO, Doubles, Integers, Labels, Singles, present
+from anabranch.stream.subspaces.correlation import DEVIATION, MEAN, products
+
+BREAK_DEVIATIONS, APART_DEVIATIONS = 5.0, 4.0
+"""The second holds in a cluster that is not sizeable, or breakers that recur would hide as one."""
+SIZEABLE = 0.03
+LEAST_DEVIATION = 0.005
+"""In scaled units. Without it, the rounding of a variable that copies another would break the pattern."""
+COMPANIONS = 16
+"""A variable is predicted from at most this many others, so that a wide subspace costs no more a variable."""
+MOST_BREAKERS = 0.1
+"""Where a larger share of the group breaks the pattern, there is no such pattern."""
+RUN_BLOCKS = 32
+"""A large pane is taken in interleaved runs of at least this many blocks, which stay in cache. The first
+shows the usual miss."""
+OFFSET, USUAL = COMPANIONS, COMPANIONS + 1
+"""The columns of a variable's regression, after its companions' weights."""
+
+
+@leaf
+def _invert(matrix: Doubles, size: int) -> None:
+    """Gauss-Jordan in place, which needs no pivoting for a positive definite matrix."""
+    for pivot in range(size):
+        inverse = 1 / matrix[pivot, pivot]
+        matrix[pivot, pivot] = 1
+        store(matrix, (pivot, 0), load(matrix, (pivot, 0)) * inverse)
+        for row in range(size):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0
+                store(matrix, (row, 0), load(matrix, (row, 0)) - load(matrix, (pivot, 0)) * factor)
+
+
+@routine
+def _regress(
+    columns: Integers, units: Singles, length: int, moments: Singles, precision: Doubles, weights: Singles
+) -> None:
+    """Fills a row of `weights` for each column. Its sum over a record's values is that variable's miss."""
+    size = len(columns)
+    for row in range(size):
+        for begin in range(0, row, 3):
+            others = columns[begin], columns[min(begin + 1, row)], columns[min(begin + 2, row)]
+            found = products(units, length, columns[row], others)
+            for other in range(begin, min(begin + 3, row)):
+                moving = min(moments[columns[row], DEVIATION], moments[columns[other], DEVIATION]) > 0
+                precision[row, other] = precision[other, row] = found[other - begin] if moving else ZERO
+        precision[row, row] = 1.001
+    _invert(precision, size)
+    for row in range(size):
+        deviation, offset = moments[columns[row], DEVIATION], 0.0
+        for other, column in enumerate(columns):
+            ratio = deviation / moments[column, DEVIATION] if moments[column, DEVIATION] > 0 else 0.0
+            weights[row, other] = precision[row, other] / precision[row, row] * ratio
+            offset -= weights[row, other] * moments[column, MEAN]
+        weights[row, OFFSET], weights[row, USUAL] = offset, deviation / math.sqrt(precision[row, row])
+
+
+@leaf
+def _core_spread(residuals: Singles, blocks: int, limit: float) -> float:
+    """The standard deviation of the residuals within the limit, corrected for the tails that it cuts.
+    Those of padding are far beyond it."""
+    squares, number = spread(ZERO), 0
+    for block in range(blocks):
+        lanes = load(residuals, block * WIDTH)
+        kept = magnitude(lanes) <= limit
+        lanes = where(kept, lanes, ZERO)
+        squares, number = multiply_add(lanes, lanes, squares), number + count(kept)
+    return 1.05 * math.sqrt(total(squares) / max(number, 1))
+
+
+@step
+def measure_breaks(
+    points: Singles,
+    records: int,
+    columns: Integers,
+    units: Singles,
+    reviewed: int,
+    moments: Singles,
+    scratch: SearchScratch,
+) -> tuple[Singles, Labels]:
+    """For each record, the most standard deviations by which a variable misses what the others predict,
+    and that variable. Misses under `APART_DEVIATIONS` count as that."""
+    worst, residuals = scratch.singles[MISSES, : len(points) * WIDTH], scratch.singles[RESIDUALS]
+    for start in range(0, len(worst), WIDTH):
+        store(worst, start, spread(np.float32(APART_DEVIATIONS)))
+    weights, precision = np.empty((COMPANIONS, USUAL + 1), np.float32), np.zeros((COMPANIONS, WIDTH))
+    parts, runs = -(-len(columns) // min(COMPANIONS, records // 8)), max(len(points) // RUN_BLOCKS, 1)
+    for part in range(parts):
+        begin, end = part * len(columns) // parts, (part + 1) * len(columns) // parts
+        _regress(columns[begin:end], units, reviewed, moments, precision, weights)
+        for run in range(runs):
+            blocks = (len(points) - run + runs - 1) // runs
+            for row in range(end - begin):
+                if weights[row, USUAL] == 0:
+                    continue
+                # Two blocks at a time, or each sum would wait for its own last term.
+                for index in range(0, blocks, 2):
+                    block, second = run + index * runs, run + min(index + 1, blocks - 1) * runs
+                    one = two = spread(weights[row, OFFSET])
+                    for other in range(end - begin):
+                        one = multiply_add(load(points, (block, begin + other, 0)), weights[row, other], one)
+                        two = multiply_add(load(points, (second, begin + other, 0)), weights[row, other], two)
+                    store(residuals, index * WIDTH, one)
+                    store(residuals, (index + 1) * WIDTH, two)
+                if run == 0:
+                    usual = _core_spread(residuals, blocks, 2.5 * weights[row, USUAL])
+                    weights[row, USUAL] = max(_core_spread(residuals, blocks, 2.5 * usual), LEAST_DEVIATION)
+                gain = 1 / weights[row, USUAL]
+                for index in range(blocks):
+                    at = (run + index * runs) * WIDTH
+                    misses = magnitude(load(residuals, index * WIDTH)) * gain
+                    worse = misses > load(worst, at)
+                    if worse:
+                        fill(scratch.labels, (CULPRITS, at), worse, begin + row)
+                        store(worst, at, larger(load(worst, at), misses))
+    return worst, scratch.labels[CULPRITS]
+
+
+@step
+def flag_breakers(
+    worst: Singles,
+    culprits: Labels,
+    records: int,
+    balls: BallIndex,
+    sizes: Integers,
+    labels: Labels,
+    known: Labels,
+    scores: Singles,
+    blames: Doubles,
+    breakers: Labels,
+) -> int:
+    """Makes outliers of the clustered records that break the pattern. Lists them, and says how many."""
+    number, broken, owners, homes = 0, np.zeros(len(sizes), np.int64), balls.owners, balls.homes
+    for block in range(len(worst) // WIDTH):
+        far = (load(worst, block * WIDTH) > APART_DEVIATIONS) & present(records, block)
+        while far:
+            record = block * WIDTH + first(far)
+            far &= far - 1
+            if worst[record] > BREAK_DEVIATIONS or sizes[homes[owners[record]]] <= SIZEABLE * records:
+                breakers[number] = record
+                broken[homes[owners[record]]] += 1
+                number += 1
+    flagged = 0
+    for record in breakers[: number if number <= MOST_BREAKERS * records else 0]:
+        size = sizes[homes[owners[record]]]
+        # A sizeable cluster that lies off the pattern as a whole is a cluster, not a set of accidents.
+        if labels[record] < 0 or (2 * broken[homes[owners[record]]] > size and size > SIZEABLE * records):
+            continue
+        breakers[flagged] = record
+        flagged += 1
+        labels[record], scores[record] = -1, max(worst[record] / BREAK_DEVIATIONS, 1.0)
+        if known[record] != -1:
+            blame(blames, BREAKS, np.int64(culprits[record]), np.int64(record), scores[record])
+    return flagged
