@@ -13,8 +13,8 @@ def _field(number, data):
     return _varint(number << 3 | 2) + _varint(len(data)) + data
 
 
-def remote_write(samples, metadata=()):
-    """A request's body, from (labels, milliseconds, value). It is encoded by hand, as specified."""
+def write_request(samples, metadata=()):
+    """Protobuf, from (labels, milliseconds, value). It is encoded by hand, as specified."""
     series = (
         b"".join(
             _field(1, _field(1, name.encode()) + _field(2, text.encode()))
@@ -23,10 +23,12 @@ def remote_write(samples, metadata=()):
         + _field(2, b"\x09" + struct.pack("<d", value) + b"\x10" + _varint(stamp))
         for labels, stamp, value in samples
     )
-    request = b"".join(
-        [*(_field(1, one) for one in series), *(_field(3, _field(2, name)) for name in metadata)]
-    )
-    return pa.compress(request, "snappy", asbytes=True)
+    return b"".join([*(_field(1, one) for one in series), *(_field(3, _field(2, name)) for name in metadata)])
+
+
+def remote_write(samples, metadata=()):
+    """A request's body."""
+    return pa.compress(write_request(samples, metadata), "snappy", asbytes=True)
 
 
 REMOTE_WRITE_HEADERS = {

@@ -9,7 +9,7 @@ import xarray as xr
 from anabranch import InputError, bootstrap
 from anabranch.fields import scalar_fields, vector_field
 from anabranch_connectors.fields import open_fields
-from tests.fields.samples import found
+from testbed.field_samples import found
 
 SPEEDS = {"m/s": 1, "cm s-1": 0.01, "knots": 1852 / 3600, "km h**-1": 1 / 3.6}
 seeds = pytest.mark.parametrize("seed", range(8))

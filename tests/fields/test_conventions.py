@@ -7,7 +7,7 @@ import xarray as xr
 
 from anabranch import InputError, ensemble
 from anabranch.fields import scalar_fields, units, vector_field
-from tests.fields.samples import found, globe, grib, plane, saved, series
+from testbed.field_samples import found, globe, grib, plane, saved, series
 
 
 def with_units(speed, length, time="hours since 2020-01-01"):

@@ -10,8 +10,8 @@ from anabranch import InputError
 from anabranch.fields import Selection, scalar_fields, vector_field
 from anabranch.fields.lazy import lazy_variable
 from anabranch_connectors.fields import label_suffixes, open_fields, write_labels, write_netcdf
+from testbed.field_samples import grib, plane, saved, series
 from testbed.needs import real_data
-from tests.fields.samples import grib, plane, saved, series
 
 
 def u_of(paths, **words):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from anabranch import InputError
 from anabranch.fields import Selection, scalar_fields, units, vector_field
 from anabranch.fields.lazy import lazy_variable
-from tests.fields.samples import globe, plane, series
+from testbed.field_samples import globe, plane, series
 
 ALL = ("member", "time", "z")
 

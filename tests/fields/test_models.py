@@ -7,8 +7,8 @@ import xarray as xr
 from anabranch import InputError, bootstrap
 from anabranch.fields import scalar_fields, vector_field
 from anabranch_connectors.fields import open_fields
+from testbed.field_samples import found, nemo, ring, roms, saved, wrf
 from testbed.needs import real_data
-from tests.fields.samples import found, nemo, ring, roms, saved, wrf
 
 
 def test_wrf_winds_come_to_the_centres_with_their_times_and_map(tmp_path):

@@ -6,7 +6,7 @@ import xarray as xr
 
 from anabranch.fields import Selection, crs_of, like_input, vector_field
 from anabranch_connectors.fields import open_netcdf, write_netcdf
-from tests.fields.samples import globe, plane, roms, wrf
+from testbed.field_samples import globe, plane, roms, wrf
 
 
 def forecast():

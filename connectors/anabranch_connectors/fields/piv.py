@@ -11,7 +11,7 @@ import xarray as xr
 
 from anabranch import InputError
 
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _TITLE = re.compile(r"(.*?)\s*(?:[\[(](.*)[\])]|\s(\S+/\S+|[mcu]?m|pixels?|px))?")
 _MOTION = r"(vel(ocity)?|disp(lacement)?|comp(onent)?)"
 _COLUMNS = {

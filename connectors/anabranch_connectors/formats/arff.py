@@ -6,8 +6,8 @@ from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_LINE_BYTES
 from anabranch_connectors.formats.contract import Format
 from anabranch_connectors.formats.delimited import table_pieces
-from anabranch_connectors.formats.rows import TableLayout, is_undecodable
-from anabranch_connectors.records.pieces import NOT_UTF8, unique_names
+from anabranch_connectors.formats.rows import TableLayout
+from anabranch_connectors.records.pieces import unique_names
 
 START = re.compile(rb"(?:\s*+%[^\r\n]*+)*+\s*+@(?:relation|attribute)\s", re.I)
 ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|([^\s{]+))""", re.I)
@@ -24,8 +24,6 @@ def _layout(lines: list[str], complete: bool) -> TableLayout | None:
     names = unique_names([attribute[1] or attribute[2] or attribute[3] or "" for attribute in found])
     if not names:
         raise InputError("it has no @attribute lines followed by @data, which ARFF needs.")
-    if is_undecodable("".join(names)):
-        raise InputError(f"it {NOT_UTF8}")
     quote = '"' if any('"' in line and "'" not in line for line in lines[end : end + 20]) else "'"
     return TableLayout(names, skip=end + 1, quote=quote, escape="\\", comment="%")
 

@@ -73,6 +73,8 @@ def _start(blocks: Iterator[ByteBlock], find: FindLayout, most: int) -> tuple[Ta
         complete = block is None or head.lines >= most or len(head.data) > MAX_LINE_BYTES
         layout = find(text, complete)
         if layout and layout.names:
+            if is_undecodable("".join(layout.names)):
+                raise InputError(f"its header {NOT_UTF8}")
             skipped = sum(len(line) + 1 for line in lines[: layout.skip])
             return layout, ByteBlock(head.data[skipped:], head.first + layout.skip, head.lines - layout.skip)
         if complete:

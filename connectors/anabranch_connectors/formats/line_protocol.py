@@ -18,14 +18,17 @@ from anabranch_connectors.formats.inputs import ByteBlock
 from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, Flaw, Piece
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?|[-+]?\d+[iu]"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?|[-+]?\d+[iu]"
 _FIELD = rf"""[^ ,=]+=(?:{_NUMBER}|"[^ ,="]*"|[tTfF]|[tT]rue|TRUE|[fF]alse|FALSE)"""
 _LINE = rf"^[^ ,]+(?:,[^ ,=]+=[^ ,=]+)* +{_FIELD}(?:,{_FIELD})*(?: +-?\d{{1,19}})?$"
 _FORM = "it is not line protocol, which is: measurement,tag=text field=1.5,other=2i timestamp"
 _ESCAPED = re.compile(r"""(?<==)"((?:[^"\\\n]|\\.)*+)"(?=[ ,\r\n])|\\([ ,=])""")
 _UNESCAPED = re.compile(r'\\(["\\])')
 # While a line is split, separators that are escaped or quoted are hidden as these control characters.
-_HIDE, _SHOW = str.maketrans(' ,="', "\1\2\3\4"), str.maketrans("\1\2\3\4", ' ,="')
+# So is all white space but the space, at which Arrow would split too.
+_BLANKS = "\t\v\f"
+_HIDE = str.maketrans(' ,="' + _BLANKS, "\1\2\3\4\5\6\7")
+_SHOW = {hidden: shown for shown, hidden in _HIDE.items()}
 
 
 def _hidden(match: re.Match[str]) -> str:
@@ -63,7 +66,9 @@ def _pieces(block: ByteBlock, by: tuple[str, ...]) -> Iterator[Piece]:
         if flaws:
             yield Piece(pa.table({}), places, flaws)
         return
-    parts = pc.ascii_split_whitespace(pc.replace_substring(lines.take(as_arrow(places)), "\t", "\5"))
+    for blank in filter(text.__contains__, _BLANKS):
+        lines = pc.replace_substring(lines, blank, blank.translate(_HIDE))
+    parts = pc.ascii_split_whitespace(lines.take(as_arrow(places)))
     starts = _numbers(parts.offsets)
     is_timed, starts = np.diff(starts) == 3, starts[:-1]
     seconds = np.full(len(places), np.nan)
@@ -91,7 +96,7 @@ def _pieces(block: ByteBlock, by: tuple[str, ...]) -> Iterator[Piece]:
         for column in texts:
             shown: list[str | None] = [None] * count
             for at in (np.flatnonzero(columns[part] == column) + part.start).tolist():
-                shown[owners[at] - start] = cells[at].as_py().strip('"').translate(_SHOW).replace("\5", "\t")
+                shown[owners[at] - start] = cells[at].as_py().strip('"').translate(_SHOW)
             table[names[column]] = pa.array(shown, pa.string())
         numbered = block.first + places[start : start + step]
         mine = len(flaws) if start + step >= len(places) else sum(flaw.line < numbered[-1] for flaw in flaws)
@@ -127,7 +132,10 @@ def _fields(
     names = [series.variable_name(listed[kind][0], spelt[key], listed[kind][1]) for kind, key in found]
     # A variable may not take the name of the time or of the key.
     names = [name + "_" * (name in (series.TIME, series.SOURCE)) for name in names]
-    return names, _numbers(pairs.indices), halves.take(as_arrow(np.arange(1, len(halves), 2)))
+    # "a.b value=1" and "a b=1" are one variable.
+    distinct = {name: column for column, name in enumerate(dict.fromkeys(names))}
+    columns = np.array([distinct[name] for name in names])[_numbers(pairs.indices)]
+    return list(distinct), columns, halves.take(as_arrow(np.arange(1, len(halves), 2)))
 
 
 def _values(cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -86,7 +86,7 @@ def _read_exposition(content: Content) -> Iterator[Piece]:
                 sums_up = family.type in ("histogram", "summary") and sample.name != family.name
                 if family.type == "counter" or sums_up:
                     counters[name] = "counter"
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, OverflowError) as error:
         raise InputError(f"it is not Prometheus's exposition text ({str(error)[:200]}).") from None
     return _pieces(samples, content, counters)
 

@@ -16,7 +16,13 @@ def _layout(lines: list[str], complete: bool) -> TableLayout | None:
     skip = next((index for index, line in enumerate(lines) if not line.startswith("#")), None)
     if skip is None:
         return None
-    separator = lines[0].removeprefix("#separator").strip().encode().decode("unicode_escape", "replace")
+    separator = (
+        lines[0]
+        .removeprefix("#separator")
+        .strip()
+        .encode(errors="replace")
+        .decode("unicode_escape", "replace")
+    )
     stated = {name: values for name, *values in (line.split(separator or None) for line in lines[1:skip])}
     names, types = unique_names(stated.get("#fields", [])), stated.get("#types", [])
     if len(separator) != 1 or not separator.isascii() or not names or len(types) != len(names):
