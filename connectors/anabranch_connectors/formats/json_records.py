@@ -124,7 +124,7 @@ class JsonRecords:
         return None
 
     def _learn_objects(self, messages: Sequence[Any]) -> None:
-        self._learn(item for item in _decoded(list(filter(None, messages)), 1) if isinstance(item[1], dict))
+        self._learn(_decoded([message for message in messages if isinstance(message, bytes)], 1))
 
     def from_values(self, values: Iterable[tuple[int, Any]], unit: str = "record") -> Iterator[Piece]:
         """Takes numbered dicts or lists. A `Flaw` stands for one that could not be decoded."""

@@ -95,8 +95,7 @@ class MessageDecoder:
         self._decoded += 1
         if self._decoded % _SHAPE_BATCHES == 0:
             self._start_afresh()
-        is_whole = not (self._registry and any(isinstance(value, Unreadable) for value in values))
-        if is_whole and (batches := self._one_each(values)):
+        if batches := self._one_each(values):
             return Decoded(batches, np.arange(len(values)))
         if self._format.split is None:
             parts = [self._alone(value) for value in values]

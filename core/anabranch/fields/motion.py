@@ -102,9 +102,9 @@ def grid_angle(dataset: xr.Dataset, u: str, layout: GridLayout, notes: list[str]
         bool(re.search("east|zonal", said)) and not re.search("grid|x_", said) and not attrs.get(ON_FACES)
     )
     if "GRIB_uvRelativeToGrid" in attrs:  # cfgrib calls winds eastward whatever this flag says
-        eastward = not int(attrs["GRIB_uvRelativeToGrid"])
+        eastward = not units.stated_number(attrs, "GRIB_uvRelativeToGrid")
     elif "GRIB_resolutionAndComponentFlags" in attrs:  # the same flag, where ecCodes does not name it
-        eastward = not int(attrs["GRIB_resolutionAndComponentFlags"]) & 8
+        eastward = not int(units.stated_number(attrs, "GRIB_resolutionAndComponentFlags")) & 8
     if not eastward:
         if places.mirrored:
             raise InputError(

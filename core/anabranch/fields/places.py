@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -82,8 +82,10 @@ class Places:
         if "GRIB_DxInMetres" in source.attrs and "GRIB_projString" in source.attrs:
             return {"proj4": source.attrs["GRIB_projString"]}
         stated = {"TRUELAT1", "TRUELAT2", "STAND_LON", "MOAD_CEN_LAT"} <= set(attrs)
-        if stated and (form := _WRF_MAPS.get(attrs.get("MAP_PROJ", 0))):
-            return {"proj4": form.format(**attrs, pole=np.copysign(90, attrs["TRUELAT1"]))}
+        if stated and (form := _WRF_MAPS.get(int(units.stated_number(attrs, "MAP_PROJ")))):
+            return {
+                "proj4": form.format(**attrs, pole=np.copysign(90, units.stated_number(attrs, "TRUELAT1")))
+            }
         return {}
 
     def _pair(self, angles: bool) -> dict[Hashable, xr.Variable]:
@@ -178,24 +180,25 @@ class Places:
     def _own_axes(self) -> list[tuple[np.ndarray, dict[str, str]]] | None:
         """Latitude and longitude, or the projection's y and x, or the stated steps."""
         attrs = self.dataset.attrs | self.dataset.variables[self.first].attrs
-        steps = [attrs.get(f"GRIB_D{axis}InMetres", attrs.get(f"D{axis.upper()}")) for axis in "yx"]
         if self.angles:
             lon, lat = (angles.values for angles in self.angles.values())
             if not np.ptp(lon) + np.ptp(lat):  # an idealised run, which is nowhere
                 self.angles = {}
             elif np.ptp(lon, axis=0).max() < 1e-4 and np.ptp(lat, axis=1).max() < 1e-4:
                 return [(lat[:, 0], LATITUDE), (lon[0], LONGITUDE)]
-        if not all(steps) or attrs.get("MAP_PROJ") == 6:
+        number = partial(units.stated_number, attrs)
+        steps = [number(f"GRIB_D{axis}InMetres") or number(f"D{axis.upper()}") for axis in "yx"]
+        if not all(steps) or number("MAP_PROJ") == 6:
             return None
-        signs = 2 * attrs.get("GRIB_jScansPositively", 1) - 1, 1 - 2 * attrs.get("GRIB_iScansNegatively", 0)
+        signs = 2 * number("GRIB_jScansPositively", 1) - 1, 1 - 2 * number("GRIB_iScansNegatively")
         lines = [
-            np.arange(self.dataset.sizes[dim]) * float(step or 0) * sign
+            np.arange(self.dataset.sizes[dim]) * step * sign
             for dim, step, sign in zip(self.plane, steps, signs, strict=True)
         ]
         if self.angles and self.mapping and (crs := projection(self.mapping)) is not None:
             x, y = _projector(crs).transform(lon, lat)
             starts = y - lines[0][:, None], x - lines[1]
-            if max(map(np.ptp, starts)) < 0.5 * min(map(float, steps)):  # type: ignore[arg-type]
+            if max(map(np.ptp, starts)) < 0.5 * min(steps):
                 return [
                     (line + start.mean(), {"units": "m", "standard_name": f"projection_{axis}_coordinate"})
                     for line, start, axis in zip(lines, starts, "yx", strict=True)

@@ -2,8 +2,14 @@
 
 import math
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
+
+import numpy as np
+
+from anabranch.errors import InputError
 
 # Loading pint takes longer than reading most files, so the units that most files use do without it.
 COMMON = {
@@ -25,6 +31,14 @@ def stated(holder: Any) -> str:
     """The units of a variable, or "" where it has none or says so."""
     text = str(holder.attrs.get("units", "")).strip()
     return "" if re.fullmatch(r"[1-]|none|unknown|(non-?dimensional|dimensionless|unitless)", text) else text
+
+
+def stated_number(attrs: Mapping[Any, Any], key: str, default: float = 0) -> float:
+    """An attribute that must be one number, if it is there."""
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(np.asarray(attrs.get(key, default)).item())):
+            return number
+    raise InputError(f'The attribute {key} is "{str(attrs[key])[:60]}", but it must be one number.')
 
 
 @cache
