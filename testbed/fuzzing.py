@@ -4,6 +4,7 @@ A parser may read damaged input or refuse it with an `InputError`. Anything else
 only on its parser and its number, so `run_case` repeats it.
 """
 
+import math
 import signal
 import tempfile
 import time
@@ -206,11 +207,11 @@ def _hang(*_: object) -> None:
     raise Hang
 
 
-def fuzz(parser: str, seconds: float, first_case: int = 0) -> FuzzRun:
-    """Runs cases in order for that much wall time. Call it from the main thread."""
+def fuzz(parser: str, seconds: float = math.inf, first_case: int = 0, cases: float = math.inf) -> FuzzRun:
+    """Runs cases in order for that much wall time, or that many. Call it from the main thread."""
     run, end, start = FuzzRun(), time.monotonic() + seconds, time.process_time()
     former = signal.signal(signal.SIGVTALRM, _hang)
-    while time.monotonic() < end:
+    while time.monotonic() < end and run.cases < cases:
         signal.setitimer(signal.ITIMER_VIRTUAL, HANG_SECONDS)
         try:
             run_case(parser, first_case + run.cases)

@@ -199,3 +199,33 @@ def test_an_avro_file_is_recognised_with_its_logical_types_and_a_torn_one_refuse
     assert read(file.getvalue())[0] == [{"at": T, "price": 1.25}, {"at": T + 1, "flow": 1, "price": 1.25}]
     with pytest.raises(InputError, match="not a whole Avro file"):
         read(file.getvalue()[:-20])
+
+
+@pytest.mark.parametrize("blank", "\t\v\f")
+def test_only_spaces_part_a_line_of_line_protocol(blank):
+    records, _ = read(f'm,host=a{blank}b x{blank}y=1,note="c{blank}d" {T}\n', format="line-protocol")
+    assert records == [{"source": f"a{blank}b", "time": T, f"m.x{blank}y": 1, "m.note": f"c{blank}d"}]
+
+
+def test_two_spellings_of_one_variable_both_keep_their_values():
+    assert read(f"a.b value=1 {T}\na b=2 {T + 1}\n")[0] == [{"time": T, "a.b": 1}, {"time": T + 1, "a.b": 2}]
+
+
+def test_a_torn_first_line_of_many_whole_numbers_is_not_searched_in_every_way():
+    line = "m " + ",".join(f"f{at}=1000" for at in range(60))
+    with pytest.raises(InputError):
+        read(f"{line},\n")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"#separator \xff\n#fields\ta\n#types\tint\n1\n", "needs Zeek's #separator"),
+        (b"#separator \\x09\n#fields\ta\xe8\n#types\tint\n1\n", "its header is not UTF-8"),
+        (b"# TYPE a gauge\na 1 " + b"9" * 400 + b"\n", "not Prometheus's exposition text"),
+    ],
+    ids=["separator", "name", "time"],
+)
+def test_a_damaged_header_or_time_is_refused_in_words(data, message):
+    with pytest.raises(InputError, match=message):
+        read(data)

@@ -1,0 +1,35 @@
+"""The fuzzer's first cases, and inputs like those with which it found faults."""
+
+import pytest
+
+from anabranch import InputError
+from anabranch.fields import vector_field
+from anabranch_connectors.config.topics import TopicSource
+from anabranch_connectors.ingest.messages import MessageDecoder
+from anabranch_connectors.ingest.streams import Ingest
+from testbed import fuzzing
+from testbed.field_samples import wrf
+
+
+@pytest.mark.parametrize("parser", fuzzing.PARSERS)
+def test_damaged_input_is_read_or_refused_in_words(parser):
+    assert fuzzing.fuzz(parser, cases=30).faults == {}
+
+
+def test_the_fuzzer_reports_the_first_case_of_a_traceback(monkeypatch):
+    monkeypatch.setitem(fuzzing.PARSERS, "faulty", lambda random: [][0])
+    run = fuzzing.fuzz("faulty", cases=3, first_case=7)
+    assert (run.cases, list(run.faults.values())) == (3, [7])
+
+
+def test_a_topic_may_start_with_a_message_that_is_no_json_beside_one_of_many_records():
+    decoded = MessageDecoder(TopicSource(topic="t"), Ingest()).decode([b"?", b'[{"a":1},{"a":2}]'])
+    assert [value for batch in decoded.batches for value in batch.table["a"].to_pylist()] == [1, 2]
+    assert decoded.messages.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("key", ["DX", "MAP_PROJ", "TRUELAT1"])
+@pytest.mark.parametrize("value", ["30 km", [1.0, 2.0]], ids=["text", "list"])
+def test_an_attribute_that_must_be_a_number_is_named(key, value):
+    with pytest.raises(InputError, match=f"attribute {key} is"):
+        vector_field(wrf().assign_attrs({key: value}))
