@@ -106,16 +106,17 @@ class Model:
         else:
             self.spaces.append(SpaceState.new(FULL_SPACE, names))
 
+    def make_room(self, values: NDArray[np.float64]) -> None:
+        shape = blocks_for(values.shape[1]), len(values), WIDTH
+        if self._group_points.shape != shape:
+            self._group_points, self.scale = aligned(shape), np.zeros((len(values), len(SCALE_COLUMNS)))
+
     def survey(self, values: NDArray[np.float64], renamed: bool) -> tuple[Workspace, int, int]:
         """The first half of learning a group. Returns the scratch that holds what was found, the number of
         gaps, and what `windows` says is due."""
         width, records = values.shape
         work = workspace(width, blocks_for(records))
-        if self._group_points.shape[:2] != (work.shape[1], width):
-            self._group_points, self.scale = (
-                aligned((work.shape[1], width, WIDTH)),
-                np.zeros((width, len(SCALE_COLUMNS))),
-            )
+        self.make_room(values)
         self.profile = np.empty((ProfileRow.COUNT, width))
         self._predictors.clear()
         gaps, counters_changed = take_in(
@@ -344,3 +345,11 @@ class Model:
         if row not in self._predictors:
             self._predictors[row] = Predictor(self.spaces[row], self.scale, self.points, self.labels[row])
         return self._predictors[row]
+
+
+def warm_up_clusters() -> None:
+    """Loads the largest kernel and no other, so that another process can compile the rest meanwhile."""
+    model, values = Model(StreamSettings()), np.zeros((1, WIDTH))
+    model.take_names((0,), values)
+    model.make_room(values)
+    model.cluster(workspace(1, 1), values, slice(0, WIDTH), gaps=False)

@@ -43,7 +43,7 @@ class Survey:
 
     def points(self, columns: Integers, held: Integers) -> Singles:
         """Of shape (variables, records), with noise that hides rounding and parts copies."""
-        values, scale = self.sample.values[columns].take(held, axis=1), self.scale[columns]
+        values, scale = self.sample.taken(columns, held), self.scale[columns]
         blocks = aligned((blocks_for(len(held)), len(columns), WIDTH))
         scale_records(values, scale, blocks)
         points = blocks.transpose(1, 0, 2).reshape(len(columns), -1)[:, : len(held)]
@@ -96,7 +96,7 @@ class Landscape:
         self.settled = age >= SETTLED
         few = _thinned(held, LEAST_RECORDS)
         # Each combination of flags would be a peak of its own.
-        if flags_among(np.sort(sample.values[columns[used]][:, few])).mean() > 0.5:
+        if flags_among(np.sort(sample.taken(columns[used], few))).mean() > 0.5:
             return FLAGS
         held = few if subspace else held
         found = find_peaks(survey.points(columns[used], held), sample.rows[held], self.valleys)

@@ -32,6 +32,10 @@ class StreamSample:
         _add(values, self.seen, seed, self.values, self.rows)
         self.seen += values.shape[1]
 
+    def taken(self, columns: Integers, held: Integers) -> NDArray[np.float64]:
+        whole = np.array_equal(columns, np.arange(len(self.values)))
+        return (self.values if whole else self.values[columns]).take(held, axis=1)
+
     def since(self, row: int) -> NDArray[np.intp]:
         """Where the records from that row on are held, in the stream's order."""
         order = np.argsort(self.rows)

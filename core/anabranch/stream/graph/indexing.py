@@ -7,7 +7,7 @@ import numpy as np
 from anabranch.compiling import leaf, routine, stage
 from anabranch.simd import ALL, WIDTH, count, fill, first, greatest, larger, load, spread, store, where
 from anabranch.stream.graph.ball_index import PADDING, UNINDEXED, BallIndex, ball_blocks
-from anabranch.stream.graph.scratch import LEFT, MARKS, ORIGINS, POOL, SearchScratch, room_for
+from anabranch.stream.graph.scratch import LEFT, MAIN, MARKS, ORIGINS, POOL, SearchScratch, room_for
 from anabranch.stream.graph.sweeping import enter, keep_within
 from anabranch.stream.points import ZERO, Integers, Labels, Singles, lowest, present, put, take, widen
 
@@ -30,43 +30,68 @@ def _open_ball(balls: BallIndex, points: Singles, leader: int) -> int:
     return ball
 
 
+@leaf
+def _join(marks: Labels, main: Integers, one: int, other: int) -> int:
+    """Unites two components under the lower mark, and returns that."""
+    kept, lost = min(one, other), max(one, other)
+    if kept:
+        rename(marks, lost, kept)
+    for block in range(0 if kept else len(main)):
+        main[block] |= load(marks, block * WIDTH) == lost
+    return kept
+
+
 @routine
-def _index_and_link(balls: BallIndex, records: int, marks: Labels) -> int:
-    """Makes balls until it pays to pack the records that are left, and returns how many those are."""
+def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integers, main: Integers) -> int:
+    """Makes balls until it pays to pack the records that are `left`, and returns how many those are.
+
+    A component's mark is its first ball. Most balls join the first component, so its records are held as
+    the masks `main`, and only the others are in `marks`.
+    """
     points, sweep, limit = balls.points, balls.sweep, np.float32(balls.distance[0] ** 2)
-    left, start, listed, wasted = records, 0, 0, 0
-    while left and wasted <= left * points.shape[1]:
-        while count(load(marks, start) == UNINDEXED) == 0:
-            start += WIDTH
-        mark = ball = _open_ball(balls, points, start + first(load(marks, start) == UNINDEXED))
+    size, earliest, listed, wasted = records, 0, 0, 0
+    while size and wasted <= size * points.shape[1]:
+        while not left[earliest]:
+            earliest += 1
+        ball = _open_ball(balls, points, earliest * WIDTH + first(left[earliest]))
         for block in range(len(points)):
             sweep.entries[block] = block << WIDTH | ALL
-        reach = spread(ZERO)
-        for index in range(keep_within(points, balls.query, limit, sweep, len(points))):
+        number = keep_within(points, balls.query, limit, sweep, len(points))
+        begin, in_main, others = listed, 0, 0
+        for index in range(number):
             entry = sweep.entries[index]
-            at = (entry >> WIDTH) * WIDTH
-            lanes = load(marks, at)
-            fresh = entry & (lanes == UNINDEXED)
-            fill(marks, at, fresh, mark)
-            fill(balls.owners, at, fresh, ball)
-            listed = enter(balls.entries, listed, entry >> WIDTH, fresh)
-            left -= count(fresh)
-            reach = where(fresh, larger(reach, load(sweep.squares, index * WIDTH)), reach)
-            others = entry & (lanes >= ZERO) & (lanes != mark)
-            while others:
-                other = widen(marks[at + first(others)])
-                if mark == ball:
-                    for own in balls.entries[balls.starts[ball] : listed]:
-                        fill(marks, (own >> WIDTH) * WIDTH, own, other)
-                else:
-                    rename(marks, max(mark, other), min(mark, other))
-                mark = min(mark, other)
-                others &= load(marks, at) != mark
+            block = np.uint64(entry >> WIDTH)
+            balls.near.entries[np.uint64(listed - begin)] = index
+            listed = enter(balls.entries, listed, entry >> WIDTH, entry & left[block])
+            in_main |= entry & main[block]
+            others |= entry & ALL & ~(left[block] | main[block])
+        mark = 0 if in_main else ball
+        for entry in sweep.entries[: number if others else 0]:
+            block = entry >> WIDTH
+            while True:
+                strangers = entry & ~(left[block] | main[block]) & (load(marks, block * WIDTH) != mark)
+                if not strangers:
+                    break
+                other = widen(marks[block * WIDTH + first(strangers)])
+                mark = other if mark == ball else _join(marks, main, mark, other)
+        reach = spread(ZERO)
+        for index in range(listed - begin):
+            entry = balls.entries[np.uint64(begin + index)]
+            block = np.uint64(entry >> WIDTH)
+            left[block] &= ~entry
+            size -= count(entry & ALL)
+            fill(balls.owners, (entry >> WIDTH) * WIDTH, entry, ball)
+            reach = larger(reach, where(entry, load(sweep.squares, balls.near.entries[index] * WIDTH), ZERO))
+            if mark:
+                fill(marks, (entry >> WIDTH) * WIDTH, entry, mark)
+            else:
+                main[block] |= entry & ALL
         balls.radii[ball], balls.starts[ball + 1] = math.sqrt(greatest(reach)), listed
-        wasted += (len(points) - left // WIDTH) * (points.shape[1] + 2) - LINKING_COST
+        wasted += (len(points) - size // WIDTH) * (points.shape[1] + 2) - LINKING_COST
     for ball in range(balls.number[0]):
-        balls.homes[ball] = marks[lowest(balls.entries[balls.starts[ball]])]
-    return left
+        entry = balls.entries[balls.starts[ball]]
+        balls.homes[ball] = 0 if entry & main[entry >> WIDTH] else marks[lowest(entry)]
+    return size
 
 
 @leaf
@@ -113,7 +138,7 @@ def _index_the_rest(balls: BallIndex, size: int, left: Integers, origins: Intege
                 entry = sweep.entries[index]
                 left[entry >> WIDTH] &= ~entry
                 size -= count(entry & ALL)
-                reach = where(entry, larger(reach, load(sweep.squares, index * WIDTH)), reach)
+                reach = larger(reach, where(entry, load(sweep.squares, index * WIDTH), ZERO))
                 while entry & ALL:
                     _add_member(balls, ball, origins[lowest(entry)])
                     entry &= entry - 1
@@ -123,18 +148,19 @@ def _index_the_rest(balls: BallIndex, size: int, left: Integers, origins: Intege
 @stage
 def build_index(balls: BallIndex, scratch: SearchScratch, records: int, distance: float) -> int:
     """Returns the first ball whose leader's links are not yet in `homes`."""
-    marks = scratch.labels[MARKS, : len(balls.owners)]
-    for block in range(len(balls.points)):
-        lanes = where(present(records, block), UNINDEXED, spread(np.float32(PADDING)))
+    blocks = len(balls.points)
+    marks, left = scratch.labels[MARKS, : blocks * WIDTH], scratch.integers[LEFT, :blocks]
+    main = scratch.integers[MAIN, :blocks]
+    for block in range(blocks):
+        left[block], main[block] = present(records, block), 0
+        lanes = where(left[block], UNINDEXED, spread(np.float32(PADDING)))
         store(marks, block * WIDTH, lanes)
         store(balls.owners, block * WIDTH, lanes)
     balls.number[0], balls.distance[0], balls.starts[0] = 0, distance, 0
-    size = _index_and_link(balls, records, marks)
+    size = _index_and_link(balls, records, marks, left, main)
     linked = balls.number[0]
     if size:
-        left, origins = scratch.integers[LEFT, : len(balls.points)], scratch.integers[ORIGINS]
-        for block in range(len(left)):
-            left[block] = load(marks, block * WIDTH) == UNINDEXED
+        origins = scratch.integers[ORIGINS]
         for record in range(records):
             origins[record] = record
         pool = room_for(scratch.copies[POOL], len(left), balls.points.shape[1])

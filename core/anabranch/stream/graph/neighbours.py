@@ -3,39 +3,45 @@
 import numpy as np
 
 from anabranch.compiling import leaf, routine, step
-from anabranch.simd import ALL, WIDTH, count, load, smaller, spread, store
+from anabranch.simd import ALL, WIDTH, count, least, load, smaller, spread, store, where
 from anabranch.stream.graph.sweeping import enter
 from anabranch.stream.points import ENDLESS, ZERO, Integers, Labels, Singles, add_square, lowest, take
 
-TILE = 8
-"""Queries that are measured against a block while it is in cache."""
+TILE, STRETCH = 16, 96
+"""So many queries are measured against so many of a block's variables, while those are in cache."""
 
 
 @leaf
 def _measure(points: Singles, queries: Singles, rows: Singles) -> None:
-    for block in range(len(points)):
-        # Two queries at a time, or each sum would wait for its own last term.
-        for index in range(0, TILE, 2):
-            one = two = spread(ZERO)
-            for variable in range(points.shape[1]):
-                lanes = load(points, (block, variable, 0))
-                one = add_square(one, lanes - queries[np.uint64(index), variable])
-                two = add_square(two, lanes - queries[np.uint64(index + 1), variable])
-            store(rows, (index, block * WIDTH), one)
-            store(rows, (index + 1, block * WIDTH), two)
+    for begin in range(0, points.shape[1], STRETCH):
+        end = min(begin + STRETCH, points.shape[1])
+        for block in range(len(points)):
+            # Two queries at a time, or each sum would wait for its own last term.
+            for index in range(0, TILE, 2):
+                one = two = spread(ZERO)
+                if begin:
+                    one, two = load(rows, (index, block * WIDTH)), load(rows, (index + 1, block * WIDTH))
+                for variable in range(np.uint64(begin), np.uint64(end)):
+                    lanes = load(points, (block, variable, 0))
+                    one = add_square(one, lanes - queries[np.uint64(index), variable])
+                    two = add_square(two, lanes - queries[np.uint64(index + 1), variable])
+                store(rows, (index, block * WIDTH), one)
+                store(rows, (index + 1, block * WIDTH), two)
 
 
 @routine
 def _keep_least(row: Singles, near: Singles, places: Integers, neighbours: Labels, squares: Singles) -> None:
     """Each lane's least value is a different record's, so the k-th of them bounds the k-th neighbour. The
     few within that bound are ranked by counting. Hardly anything branches on the data, for speed."""
-    wanted, lanes, bound = len(squares), spread(ENDLESS), ENDLESS
+    wanted, lanes = len(squares), spread(ENDLESS)
     for start in range(0, len(row), WIDTH):
         lanes = smaller(lanes, load(row, start))
     store(near, 0, lanes)
+    through = spread(ZERO)
     for lane in range(WIDTH):
-        bound = min(bound, near[lane] if count(lanes <= near[lane]) >= wanted else ENDLESS)
-    entries, blocks = places[len(row) :], 0
+        through = through + where(lanes >= near[lane], spread(np.float32(1)), ZERO)
+    bound = least(where(through >= wanted, lanes, ENDLESS))
+    entries, blocks = places[len(row) + 1 :], 0
     for block in range(len(row) // WIDTH):
         blocks = enter(entries, blocks, block, load(row, block * WIDTH) <= bound)
     at = number = 0
@@ -47,16 +53,18 @@ def _keep_least(row: Singles, near: Singles, places: Integers, neighbours: Label
         entries[np.uint64(at)] = entry = entry & (entry - 1)
         at += entry & ALL == 0
     store(near, number, spread(ENDLESS))
-    for rank in range(wanted):
-        neighbours[rank] = -1
+    ranked = entries[:number]
+    for rank in range(number):
+        ranked[rank] = -1
     for index in range(number):
         rank = 0
         for start in range(0, number, WIDTH):
             rank += count(load(near, start) < near[index])
-        while rank < wanted and neighbours[np.uint64(rank)] >= 0:  # ties go to the earliest
+        while ranked[np.uint64(rank)] >= 0:  # ties go to the earliest
             rank += 1
-        if rank < wanted:
-            neighbours[np.uint64(rank)], squares[np.uint64(rank)] = places[index], near[index]
+        ranked[np.uint64(rank)] = places[index]
+    for rank in range(wanted):
+        neighbours[rank], squares[rank] = ranked[rank], row[np.uint64(ranked[rank])]
 
 
 @step
@@ -64,7 +72,7 @@ def find_neighbours(points: Singles, records: Integers, neighbours: Labels, squa
     """Fills a row of the last two for each of `records`, nearest first. A row holds at most 32."""
     length = len(points) * WIDTH
     queries, rows = np.empty((TILE, points.shape[1]), np.float32), np.empty((TILE, length), np.float32)
-    near, places = np.empty(length + WIDTH, np.float32), np.empty(length + len(points) + 1, np.int64)
+    near, places = np.empty(length + WIDTH, np.float32), np.empty(2 * length + WIDTH, np.int64)
     for begin in range(0, len(records), TILE):
         for index in range(TILE):
             take(points, records[min(begin + index, len(records) - 1)], queries[index])

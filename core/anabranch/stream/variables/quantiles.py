@@ -6,7 +6,7 @@
 import numpy as np
 
 from anabranch.compiling import leaf, routine
-from anabranch.simd import WIDTH, count, first, load, spread, store
+from anabranch.simd import WIDTH, count, first, load, smaller, spread, store
 from anabranch.stream.points import Doubles, Integers, draw
 
 
@@ -30,7 +30,7 @@ def gather_between(values: Doubles, low: float, high: float, few: Doubles, spare
     number = blocks = 0
     for start in range(0, len(values), WIDTH):
         lanes = load(values, start)
-        inside = (lanes > low) & (lanes < high)
+        inside = smaller(lanes - low, high - lanes) > 0.0  # one comparison, since its mask is the dear part
         spare[blocks] = start << WIDTH | inside
         blocks += inside != 0
         number += count(inside)

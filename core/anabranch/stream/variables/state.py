@@ -9,6 +9,7 @@ from anabranch.compiling import leaf, routine, step
 from anabranch.simd import (
     WIDTH,
     count,
+    first,
     greatest,
     larger,
     least,
@@ -63,6 +64,20 @@ def envelope(lows: Doubles, highs: Doubles, widest: float) -> tuple[float, float
     return least(lowest), greatest(highest)
 
 
+@leaf
+def _in_lanes(column: Doubles, lanes: int, sign: float, bound: float, few: Doubles) -> int:
+    """Counts the values of these lanes that lie beyond the bound and, if they fit, puts them in `few`."""
+    store(few, 0, spread(np.nan))
+    number = 0
+    while lanes:
+        for index in range(np.uint64(first(lanes)), np.uint64(len(column)), np.uint64(WIDTH)):
+            few[number & (WIDTH - 1)] = column[index]
+            number += sign * column[index] > sign * bound
+        lanes &= lanes - 1
+    few[number & (WIDTH - 1)] = np.nan
+    return number
+
+
 @routine
 def _tail(column: Doubles, size: int, top: bool, few: Doubles, many: Doubles, spare: Integers) -> float:
     """The value a hundredth of the way from one end. It is sought among those beyond a bound.
@@ -70,25 +85,30 @@ def _tail(column: Doubles, size: int, top: bool, few: Doubles, many: Doubles, sp
     `few` holds each lane's extreme at that end: in a short column, at least as many values as are needed
     lie beyond the extreme of that rank, and seldom many more. A long column takes its bound from a sample.
     """
-    depth, beyond = size // 100, few
+    depth, values = size // 100, column
     if depth < WIDTH // 2:
-        bound = rank_among(few, np.int64(WIDTH), WIDTH - 1 - depth if top else depth)
+        bound, sign = (
+            rank_among(few, np.int64(WIDTH), WIDTH - 1 - depth if top else depth),
+            1.0 if top else -1.0,
+        )
+        if abs(bound) < HUGE:
+            number = _in_lanes(column, load(few, 0) * sign > sign * bound, sign, bound, few)
+            if number <= depth:
+                return bound
+            if number < WIDTH:
+                return rank_among(few, number, number - 1 - depth if top else depth)
     else:
         for lane in range(WIDTH):
             few[lane] = -np.inf if top else np.inf
         for turn in range(WIDTH * WIDTH):
             value, lane = column[turn * len(column) // WIDTH**2], turn % WIDTH
             few[lane] = value if (value > few[lane] if top else value < few[lane]) else few[lane]
-        bound, beyond = rank_among(few, np.int64(WIDTH), np.int64(WIDTH // 2)), many
-    values, guess = column, bound if abs(bound) < HUGE else 0.0
-    if abs(bound) < HUGE:
-        number = gather_between(column, bound if top else -np.inf, np.inf if top else bound, beyond, spare)
-        if number <= depth < WIDTH // 2:
-            return bound
-        if depth < number <= WIDTH:
-            return rank_among(beyond, number, number - 1 - depth if top else depth)
-        if depth < number <= len(beyond):
-            values, size = beyond[: (number + WIDTH - 1) // WIDTH * WIDTH], number
+        bound = rank_among(few, np.int64(WIDTH), np.int64(WIDTH // 2))
+        if abs(bound) < HUGE:
+            number = gather_between(column, bound if top else -np.inf, np.inf if top else bound, many, spare)
+            if depth < number <= len(many):
+                values, size = many[: (number + WIDTH - 1) // WIDTH * WIDTH], number
+    guess = bound if abs(bound) < HUGE else 0.0
     return select(values, size, size - 1 - depth if top else depth, np.int64(0), guess, 0.0, few, spare)[0]
 
 
