@@ -9,7 +9,9 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
+import xarray as xr
 
 import anabranch
 from anabranch import InputError
@@ -17,6 +19,7 @@ from anabranch_connectors.bus.contract import BusUnavailable
 from anabranch_connectors.bus.redis_streams import RedisBus
 from anabranch_connectors.bus.sender import Sender
 from anabranch_connectors.config.stream import StreamConfig
+from anabranch_connectors.fields.netcdf import write_netcdf
 from anabranch_connectors.queries.streams import stream_view
 from anabranch_connectors.store import embedded, windows
 from anabranch_connectors.store.memory import MemoryBudget, _sizes
@@ -197,6 +200,18 @@ def test_files_in_an_open_folder_are_closed_to_others_and_a_read_only_folder_is_
                 preflight.prepare_folder(disk.folder)
     finally:
         os.umask(before)
+
+
+@pytest.mark.parametrize("room", [0, 2**17])
+def test_a_result_that_does_not_fit_on_the_disk_says_so_and_leaves_nothing(tmp_path, room):
+    result = xr.Dataset({"u": (("y", "x"), np.random.default_rng(0).random((400, 400)))})
+    with small_disk(tmp_path / "out") as disk:
+        (disk.folder / "room").write_bytes(bytes(room))
+        with disk.full():
+            (disk.folder / "room").unlink()
+            with pytest.raises(OSError, match=r"No space left on device: .*/result\.nc"):
+                write_netcdf(result, disk.folder / "result.nc")
+        assert not list(disk.folder.iterdir())
 
 
 def test_a_read_only_install_with_no_home_imports_every_kernel(tmp_path):
