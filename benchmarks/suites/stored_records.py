@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from anabranch_connectors.batches import Batch, Roles
-from anabranch_connectors.queries.records import RecordQuery
+from anabranch_connectors.queries.matching import RecordQuery
 from benchmarks.harness import Row
 from testbed.offline import VARIABLES, Offline, plant
 
@@ -24,6 +24,13 @@ QUERIES = {
     "One text value": RecordQuery(where=(("address", "10.0.0.7"),)),
     "A search of all text": RecordQuery(search="FAS"),
     "All, sorted by a variable": RecordQuery(sort="flow"),
+    "All, the newest first": RecordQuery(sort="time", descending=True),
+    "All, sorted by text": RecordQuery(sort="address"),
+    "One value of a variable": RecordQuery(where=(("flow", "100"),)),
+    "A search that finds nothing": RecordQuery(search="10.0.1"),
+    "A search and a text value, sorted by a variable": RecordQuery(
+        search="0.0.1", where=(("state", "fast"),), sort="flow"
+    ),
     "One text value, sorted by surprise": RecordQuery(where=(("state", "fast"),), sort="surprise"),
 }
 

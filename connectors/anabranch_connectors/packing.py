@@ -1,6 +1,7 @@
 """Bytes and tables in the form in which they are stored and sent."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ Bytes = bytes | memoryview
 
 _LZ4 = pa.Codec("lz4_raw")
 _SIZE = struct.Struct("<Q")
+_END_SIZE = 8  # of the marker that ends an Arrow stream
 
 
 def plain(value: Any) -> Any:
@@ -36,3 +38,14 @@ def table_bytes(table: pa.Table) -> memoryview:
 
 def table_from(data: Bytes) -> pa.Table:
     return pa.ipc.open_stream(pa.py_buffer(data)).read_all() if len(data) else pa.table({})
+
+
+def joined_table_from(parts: Sequence[Bytes]) -> pa.Table:
+    """Tables of one `schema_of` as one. Opening each by itself would cost six times as much."""
+    head = len(schema_of(parts[0]))
+    return table_from(b"".join([parts[0][:head], *(part[head:-_END_SIZE] for part in parts)]))
+
+
+def schema_of(data: Bytes) -> bytes:
+    """The first message of an Arrow stream: four bytes of a marker, four of its size, and the schema."""
+    return bytes(data[: 8 + int.from_bytes(data[4:8], "little")])

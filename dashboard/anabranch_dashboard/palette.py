@@ -1,7 +1,8 @@
 """Colours, safe for colour blindness. They come from Paul Tol's sets and Okabe and Ito's."""
 
-import math
-from functools import lru_cache
+from functools import cache, lru_cache
+
+import numpy as np
 
 INK = "#1c2733"
 MUTED = "#5f6d7c"
@@ -41,13 +42,28 @@ def cluster_colour(cluster: int, space: int = 0) -> str:
 def colours_apart(clusters: tuple[int, ...], space: int = 0) -> dict[int, str]:
     """For clusters seen together. Each keeps its own colour, unless an earlier one's is too like it."""
     chosen: dict[int, str] = {}
-    room = {cluster_colour(index): float(_APART) for index in range(len(HUES) * len(_SHADES))}
+    colours, gaps = _gaps()
+    room = np.full(len(colours), float(_APART))
     for cluster in clusters:
-        offers = (cluster_colour(cluster + step, space) for step in range(len(room)))
-        chosen[cluster] = colour = max(offers, key=room.__getitem__)
-        taken = bytes.fromhex(colour[1:])
-        room = {offer: min(gap, math.dist(bytes.fromhex(offer[1:]), taken)) for offer, gap in room.items()}
+        offers = _offers(cluster % len(colours), space % len(HUES))
+        taken = offers[room[offers].argmax()]
+        chosen[cluster], room = colours[taken], np.minimum(room, gaps[taken])
     return chosen
+
+
+@cache
+def _gaps() -> tuple[list[str], np.ndarray]:
+    """All clusters' colours, and the distance between each two."""
+    colours = [cluster_colour(index) for index in range(len(HUES) * len(_SHADES))]
+    channels = np.array([list(bytes.fromhex(colour[1:])) for colour in colours])
+    return colours, np.linalg.norm(channels[:, None] - channels, axis=2)
+
+
+@cache
+def _offers(cluster: int, space: int) -> np.ndarray:
+    """Places in `_gaps`: the cluster's own colour, and then those of the next ids."""
+    turn, hue = np.divmod(cluster + np.arange(len(HUES) * len(_SHADES)), len(HUES))
+    return turn % len(_SHADES) * len(HUES) + (hue + 4 * space) % len(HUES)
 
 
 def subspace_colour(subspace: int) -> str:

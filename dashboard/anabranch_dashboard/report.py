@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,18 +16,18 @@ from anabranch.stream.results import WindowSummary
 from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store.fleet import fleet_of
 from anabranch_connectors.store.model import NotFound, QueuedFinding
-from anabranch_dashboard.stream import bands
 from anabranch_dashboard.stream.blank import report_page
 from anabranch_dashboard.stream.focus import Focus
 from anabranch_dashboard.stream.panel import Frame, Panel, encode
-from anabranch_dashboard.stream.panels import PANELS, findings, fleet, lanes
+from anabranch_dashboard.stream.panels import PANELS, clusters, findings, fleet, lanes
 from anabranch_dashboard.stream.panels.graphs import chosen_spaces
 from anabranch_dashboard.stream.scene import Archive, Scene
 from anabranch_dashboard.templating import script_json
 
 _MOST_WINDOWS = 50
-_MOST_PAGES = 8
-_MOST_TRACED, _MOST_CLUSTERS, _MOST_KEYS = 50, 24, 10
+_MOST_PAGES = 3
+_REMEMBERED = 64
+_MOST_KEYS = 10
 _NEVER_IGNORED = {
     "chart": ("variable",),
     "graphs": ("space",),
@@ -34,7 +36,8 @@ _NEVER_IGNORED = {
     "search": ("space", "within", "key"),
 }
 """Fields that would change these panels, so a focus that has one must not get the frame without it."""
-_GRAPHS, _GRAPHS_OF_SMALL_GROUPS, _SMALL_GROUP = 8, 24, 200
+_FEWEST_GRAPHS, _MOST_GRAPHS, _GRAPHED_RECORDS, _GRAPHED_VALUES = 2, 12, 4_000, 1_000_000
+"""A report has the graphs of as many groups as hold so many records and values."""
 
 Choice = dict[str, Any]
 """The fields of a focus that pick one of a panel's frames."""
@@ -49,6 +52,7 @@ def write_report(view: StreamView, path: Path) -> None:
 
 def stored_frames(view: StreamView) -> dict[str, Any]:
     """What `StoredFrames` in static/frames.js reads. The page offers only what it finds here."""
+    view = _remembering(view)
     whole = Scene(Archive(view), view.status(), Focus(), offline=True)
     listed, reported = findings.reported(whole), whole.archive.reported_incidents
     windows = view.windows(limit=_MOST_WINDOWS)
@@ -57,7 +61,6 @@ def stored_frames(view: StreamView) -> dict[str, Any]:
     each_window: list[Choice] = [{}, *({"window": window.id} for window in windows)]
     each_finding: list[Choice] = [{}, *({"finding": finding.id} for finding in listed)]
     each_incident: list[Choice] = [{"incident": incident.id} for incident in reported]
-    clusters = bands.largest(whole.river())[:_MOST_CLUSTERS]
     keys = [each.key for each in fleet_of(view.storage).keys]
     choices: dict[str, list[Choice]] = {
         "incidents": [{}, {"only": "open"}, {"only": "alerts"}],
@@ -71,11 +74,11 @@ def stored_frames(view: StreamView) -> dict[str, Any]:
         "variables": each_window,
         "lanes": [a | b for a, b in product([{}, *_pages(windows)], modes)],
         "agreement": each_window,
-        "traces": [*each_finding, *_variables(whole, listed)],
+        "traces": [*each_finding, *({"variable": name} for name in whole.traceable)],
         "samples": each_finding,
         "graphs": graphs,
         "picked": graphs,
-        "search": [{}, *({"cluster": cluster} for cluster, _ in clusters)],
+        "search": [{}, *({"cluster": cluster} for cluster in clusters.offered(whole))],
     }
     ranges = {finding.id: findings.destination(whole, finding) for finding in listed}
     panels = {panel.name: _store(panel, whole, ranges, choices.get(panel.name, [{}])) for panel in PANELS}
@@ -87,6 +90,14 @@ def stored_frames(view: StreamView) -> dict[str, Any]:
         "groups": sorted({choice["group"] for choice in graphs if choice}),
         "missing": Frame(problem="This report leaves that out, to stay small."),
     }
+
+
+def _remembering(view: StreamView) -> StreamView:
+    """A run's results no longer change, and many frames ask the same of them."""
+    view = copy(view)
+    for name in ("progress", "findings", "history", "agreement", "window", "window_at"):
+        setattr(view, name, lru_cache(_REMEMBERED)(getattr(view, name)))
+    return view
 
 
 def _store(panel: Panel, whole: Scene, ranges: dict[int, Any], choices: list[Choice]) -> Choice:
@@ -123,18 +134,13 @@ def _pages(windows: list[WindowSummary]) -> Iterator[Choice]:
         yield {"page": page, "window": windows[-1].id}
 
 
-def _variables(whole: Scene, listed: list[QueuedFinding]) -> list[Choice]:
-    blamed = [str(name) for finding in listed for name in finding.variables]
-    names = list(dict.fromkeys([*blamed, *whole.status.variables]))
-    return [{"variable": name} for name in names[:_MOST_TRACED]]
-
-
 def _graphs(whole: Scene, listed: list[QueuedFinding]) -> list[Choice]:
     """The last group and those of the top findings. Then, if groups are small, others and other subspaces."""
     groups = whole.status.groups
     if not groups:
         return [{}]
-    room = _GRAPHS_OF_SMALL_GROUPS if whole.status.records <= _SMALL_GROUP * groups else _GRAPHS
+    records = min(_GRAPHED_RECORDS, _GRAPHED_VALUES / max(1, len(whole.status.variables)))
+    room = max(_FEWEST_GRAPHS, min(_MOST_GRAPHS, round(records / whole.group_size)))
     wanted: list[tuple[Any, Any]] = [(groups - 1, "")]
     for finding in listed:
         destination = findings.destination(whole, finding)

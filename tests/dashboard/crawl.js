@@ -1,4 +1,4 @@
-// Uses every link, button and menu of a report once, from the view in which it was first seen.
+// Uses every link, button, menu and shape in a figure of a report once, from the view in which it was first seen.
 // Gives how many it used, and those that led to a placeholder, to an excuse or to an empty view.
 async () => {
   const seen = (selector) => [...document.querySelectorAll(selector)].filter((node) => node.checkVisibility());
@@ -12,8 +12,8 @@ async () => {
     const found = new Map();
     for (const control of seen("#stream :is(a[href], button):not(:disabled, [popovertarget], form *, #toast *)")) {
       const { go, step, move, span } = control.dataset;
-      // Sorting and filtering are done in the page, by the same code for every column and value.
-      const local = /^(sort|where|cluster|skip)=/.exec(go)?.[1];
+      // Sorting and filtering are done in the page, by the same code for every value of a column.
+      const local = /^(sort=-?.*|where=.*%3D|cluster=|skip=)/.exec(go)?.[1].replace(/=-|.*%0A|^where=/g, "");
       const kind = local ? `${control.closest("[data-slot]").dataset.slot} ${local}` : go?.replace(/&rows=\d+/, "&rows=");
       found.set(kind ?? `${step} ${move} ${span} ${step && document.querySelector("[data-slot=graphs] h2").textContent}`, () => control.click());
     }
@@ -26,7 +26,23 @@ async () => {
         });
       }
     }
+    for (const [name, tap] of taps()) found.set(name, tap);
     return found;
+  }
+
+  function* taps() {
+    const data = (name) => Bokeh.documents[0].get_model_by_name(name).data;
+    const { start, end } = Bokeh.documents[0].get_model_by_name("time");
+    const tap = (figure, x, y, name) => (x >= start && x <= end ? [[`${figure} ${name}`, () => Anabranch.tapped(figure, x, y)]] : []);
+    const [incidents, marks, windows, nodes] = ["river.incidents", "river.marks", "river.windows", "variables.nodes"].map(data);
+    for (const [at, left] of incidents.left.entries()) yield* tap("river", left, 9, `incident ${at}`);
+    for (const [at, x] of marks.x.entries()) yield* tap("river", x, 57, `mark ${at}`);
+    for (const [at, left] of windows.left.entries()) yield* [...tap("river", left, 75, `window ${at}`), ...tap("river", left, 150, `group ${left}`)];
+    for (const [figure, height] of [["lanes", 72], ["lineage", 20]]) {
+      for (const [at, label] of seen(`[data-slot=${figure}] > *`).entries()) yield* tap(figure, end - 0.5, (at + 0.5) * height, label.innerText.split("\n")[0]);
+    }
+    if (!seen("[data-figure=variables]").length) return;
+    for (const [at, name] of nodes.variable.entries()) yield [`variable ${name}`, () => Anabranch.tappedVariable(nodes.x[at], nodes.y[at])];
   }
 
   const used = new Set();

@@ -66,7 +66,7 @@ def test_verdicts_notes_and_mutes_can_each_be_undone(browser, service, client, p
         wait_for(lambda: service.http.get(route).json()[field] == value, f"{field} to be {value}")
 
     def undo():
-        page.get_by_role("button", name="Undo").click()
+        page.get_by_role("button", name="Undo", exact=True).click()
         see(page, "Undone.")
 
     with visit(browser, f"{service.url}/streams/{name}?incident={incident['id']}") as page:
@@ -128,7 +128,7 @@ def test_a_double_click_acts_once_and_an_error_is_in_sight(browser, service, cli
         entries.first.get_by_role("button", name="Mute").hover()
         page.mouse.down(click_count=2)
         page.mouse.up(click_count=2)
-        page.get_by_role("button", name="Undo").click()
+        page.get_by_role("button", name="Undo", exact=True).click()
         first.wait_for()
         assert (once, muted()) == (1, 0)
 

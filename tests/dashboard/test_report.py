@@ -85,7 +85,7 @@ def test_whatever_the_report_of_a_fleet_offers_works(browser, tmp_path, kernels)
 
 
 def test_the_blank_page_is_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path, monkeypatch):
-    monkeypatch.setattr(blank, "user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(blank, "cache_folder", lambda: tmp_path / "anabranch")
     first = blank.report_page(MARKUP, "[1]")
     assert MARKUP not in first
     assert f"<h1>{escape(MARKUP)}</h1>" in first
@@ -96,7 +96,7 @@ def test_the_blank_page_is_cached_and_a_damaged_or_unwritable_cache_does_no_harm
     again = blank.report_page(MARKUP, "[1]")
     assert again != first
     assert again.endswith("</html>")
-    monkeypatch.setattr(blank, "user_cache_path", lambda name: cache / name)
+    monkeypatch.setattr(blank, "cache_folder", lambda: cache / "anabranch")
     assert 'id="frames">[2]<' in blank.report_page("a", "[2]")
 
 

@@ -13,6 +13,8 @@ from anabranch.stream.explain import blame
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow
 from anabranch.stream.scores import agreement
 from anabranch_connectors.queries.answers import Agreement, ClusterProfile, Distinction, Outlier
+from anabranch_connectors.queries.matching import GroupRun, RecordQuery, stored_runs
+from anabranch_connectors.records.numbers import TEXT
 from anabranch_connectors.store import segments
 from anabranch_connectors.store.model import Expired, GroupDetail
 from anabranch_connectors.store.points import BEST_GROUP, FIRST, ID, LAST, SIZE, SpacePoint
@@ -122,36 +124,40 @@ def _count_text(storage: StreamStorage, space: int, profiles: list[ClusterProfil
         spaced = range(-(-profile.first_group // step) * step, profile.last_group + 1, step)
         for index in {*spaced, profile.sample_group}:
             wanted[index].append(profile.id)
-    texts, labels = [], []
-    for segment in segments.segments(storage, min(wanted), max(wanted)) if wanted else ():
-        frames = segments.frames_of(storage, segment, segment.first, segment.last)
-        with suppress(Expired):
-            for group in segments.opened_groups([frame for frame in frames if frame.group in wanted]):
-                if len(group.packed_text) and (result := group.space(space)):
-                    texts.append(group.text)
-                    ids = wanted[group.frame.group]
-                    labels.append(result.labels if everything else _only(result.labels, ids))
+    if not wanted:
+        return
+    labels: list[np.ndarray] = []
+    texts: dict[str, dict[int, pa.Array]] = defaultdict(dict)
+    for run in stored_runs(storage, RecordQuery(first=min(wanted), last=max(wanted), space=space), wanted):
+        for name in run.text_columns:
+            texts[name][len(labels)] = run.text(name)
+        labels.append(run.labels() if everything else _only_wanted(run, space, wanted))
     if not texts:
         return
-    text, clusters = pa.concat_tables(texts, promote_options="default"), np.concatenate(labels)
-    by_id = {profile.id: profile for profile in profiles}
-    for profile in profiles:
-        profile.counted = int(np.count_nonzero(clusters == profile.id))
-    for name, column in zip(text.column_names, text.columns, strict=True):
-        encoded = column.combine_chunks().dictionary_encode()
-        codes = np.from_dlpack(encoded.indices.fill_null(-1)).astype(np.int64)
-        pairs, counts = np.unique((clusters.astype(np.int64) << 32 | codes)[codes >= 0], return_counts=True)
-        for id_, profile in by_id.items():
-            start, stop = pairs.searchsorted([id_ << 32, (id_ + 1) << 32])
-            top = start + np.argsort(-counts[start:stop], kind="stable")[:3]
-            profile.commonest[name] = [
-                (encoded.dictionary[int(pairs[at]) % 2**32].as_py(), int(counts[at]) / profile.counted)
-                for at in top
+    clusters = np.concatenate(labels)
+    members = [np.flatnonzero(clusters == profile.id) for profile in profiles]
+    for name, parts in texts.items():
+        cells = [parts.get(at, pa.nulls(len(own), TEXT)) for at, own in enumerate(labels)]
+        encoded = pa.chunked_array(cells).dictionary_encode("encode").chunks
+        codes, values = (
+            np.concatenate([np.from_dlpack(part.indices) for part in encoded]),
+            encoded[-1].dictionary,
+        )
+        for profile, own in zip(profiles, members, strict=True):
+            found, counts = np.unique(codes[own], return_counts=True)
+            top = [
+                (values[int(found[at])].as_py(), int(counts[at]))
+                for at in np.argsort(-counts, kind="stable")[:4]
             ]
+            profile.counted = len(own)
+            profile.commonest[name] = [
+                (value, count / len(own)) for value, count in top if value is not None
+            ][:3]
 
 
-def _only(labels: np.ndarray, clusters: list[int]) -> np.ndarray:
-    return np.where(np.isin(labels, clusters), labels, OUTLIER)
+def _only_wanted(run: GroupRun, space: int, wanted: dict[int, list[int]]) -> np.ndarray:
+    parts = [(group.labels(space), wanted[group.frame.group]) for group in run.groups]
+    return np.concatenate([np.where(np.isin(labels, ids), labels, OUTLIER) for labels, ids in parts])
 
 
 def _set_apart(profiles: list[ClusterProfile], ranges: dict[str, float]) -> None:

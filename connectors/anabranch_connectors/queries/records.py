@@ -1,10 +1,10 @@
 """Stored records: filtered, sorted and counted, over all that are still on disk."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,49 +13,25 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from anabranch import InputError
-from anabranch.stream.results import FULL_SPACE, OUTLIER
+from anabranch_connectors.queries.matching import (
+    GroupRun,
+    RecordQuery,
+    as_mask,
+    candidates,
+    frames_by_segment,
+    matches,
+    runs,
+)
 from anabranch_connectors.records.numbers import as_arrow
 from anabranch_connectors.store import segments
 from anabranch_connectors.store.model import Expired, GroupDetail, Record
-from anabranch_connectors.store.points import ID
-from anabranch_connectors.store.segments import OpenedGroup, StoredGroup
+from anabranch_connectors.store.segments import StoredGroup
 from anabranch_connectors.store.storage import StreamStorage
 
 MAX_SORTED = 100_000
 """In any order but that of the rows, a list ends here."""
 SORTS = ("row", "time", "cluster", "outlier_score", "surprise")
 _CACHED_SORTED = 1_000
-Mask = NDArray[np.bool_]
-
-
-@dataclass(frozen=True, kw_only=True)
-class RecordQuery:
-    """All that is given holds together, and all bounds are included.
-
-    Attributes:
-        first, last: Groups.
-        space: That of `cluster` and `outliers`. Groups that lack it have no match.
-        where: (column, value). Several values of one column are alternatives.
-        search: Some text value holds this, in any letter case.
-        rows: Only these.
-        sort: One of `SORTS`, a variable or a text column. Gaps come last.
-    """
-
-    first: int | None = None
-    last: int | None = None
-    since: float | None = None
-    until: float | None = None
-    first_row: int | None = None
-    last_row: int | None = None
-    space: int = FULL_SPACE
-    cluster: int | None = None
-    outliers: bool = False
-    key: str | None = None
-    where: tuple[tuple[str, str], ...] = ()
-    search: str = ""
-    rows: tuple[int, ...] | None = None
-    sort: str = "row"
-    descending: bool = False
 
 
 @dataclass
@@ -80,7 +56,7 @@ class RecordPage:
 class _Tally(NamedTuple):
     """One segment's matches: how many each group has, and the first in a sorted order."""
 
-    counts: list[int]
+    counts: dict[StoredGroup, int]
     first: pa.Table | None
 
 
@@ -93,10 +69,10 @@ def page_of_records(storage: StreamStorage, query: RecordQuery, skip: int, limit
     tally = _tally if wanted > _CACHED_SORTED or query.rows else _cached_tally
     counts: dict[StoredGroup, int] = {}
     firsts = []
-    for frames in _frames(storage, query):
-        with suppress(Expired):
+    for frames in frames_by_segment(storage, query):
+        with suppress(Expired, FileNotFoundError):
             found = tally(frames, replace(query, first=None, last=None), wanted)
-            counts.update(zip(frames, found.counts, strict=True))
+            counts.update(found.counts)
             firsts += [] if found.first is None else [found.first]
     chosen = (
         _sorted(counts, firsts, query, skip, limit) if is_sorted else _in_order(counts, query, skip, limit)
@@ -106,137 +82,65 @@ def page_of_records(storage: StreamStorage, query: RecordQuery, skip: int, limit
     return RecordPage(_records(chosen, query.space), str(skip + limit) if more else None, total)
 
 
-def matching_groups(
-    storage: StreamStorage, query: RecordQuery
-) -> Iterator[tuple[OpenedGroup, NDArray[np.intp]]]:
-    """Each group that has matches, with their places in it, in the order of the rows."""
-    for frames in _frames(storage, query):
-        with suppress(Expired):
-            for group in segments.opened_groups(frames):
-                if len(places := _matches(group, query)):
-                    yield group, places
-
-
-def _frames(storage: StreamStorage, query: RecordQuery) -> Iterator[tuple[StoredGroup, ...]]:
-    first, last = query.first or 0, -1 if query.last is None else query.last
-    for segment in segments.segments(storage, first, last) if first <= last else ():
-        yield tuple(segments.frames_of(storage, segment, first, last))
-
-
 def _tally(frames: tuple[StoredGroup, ...], query: RecordQuery, wanted: int) -> _Tally:
-    counts, keys, places, groups = [], [], [], []
-    for group in segments.opened_groups(frames):
-        counts.append(len(found := _matches(group, query)))
+    if not wanted and query.asks_only_labels:
+        return _Tally({frame: candidates(segments.read_point(frame), query) for frame in frames}, None)
+    counts: dict[StoredGroup, int] = {}
+    keys, places = [], []
+    for run in runs(frames, query):
+        found = matches(run, query)
+        for group, own in run.by_group(found):
+            counts[group.frame] = len(own)
+            places += [own] if wanted else []
         if wanted and len(found):
-            keys.append(_sort_keys(group, query, found))
-            places.append(found)
-            groups.append(group.frame.group)
+            keys.append(_sort_keys(run, query.sort, found))
     if not keys:
         return _Tally(counts, None)
-    owners = np.repeat(groups, list(map(len, places)))
-    table = pa.table(
-        {"key": _joined(keys), "group": as_arrow(owners), "place": as_arrow(np.concatenate(places))}
-    )
-    return _Tally(counts, _first(table, query, wanted))
+    joined, sizes = _joined(keys).combine_chunks(), np.cumsum([0, *counts.values()])
+    leading = _leading(joined, query.descending, wanted)
+    owners = sizes.searchsorted(leading, "right") - 1
+    columns = {
+        "key": joined.take(as_arrow(leading)),
+        "group": as_arrow(np.array([frame.group for frame in counts])[owners]),
+        "place": as_arrow(np.concatenate(places)[leading]),
+    }
+    return _Tally(counts, pa.table(columns))
 
 
 _cached_tally = lru_cache(maxsize=2_048)(_tally)  # paging, and a live page, ask the same of the same segments
 
 
-def _matches(group: OpenedGroup, query: RecordQuery) -> NDArray[np.intp]:
-    """The cheap tests come first, since most groups are then never unpacked."""
-    space, nothing = group.point.spaces.get(query.space), np.empty(0, np.intp)
-    wanted = OUTLIER if query.outliers else query.cluster
-    if space is None or query.cluster not in (None, wanted):
-        return nothing
-    if not (
-        space.outliers if wanted == OUTLIER else wanted is None or any(b[ID] == wanted for b in space.bands)
-    ):
-        return nothing
-    kept = np.ones(space.records, bool)
-    for test in _tests(group, query, wanted):
-        if not np.logical_and(kept, test, out=kept).any():
-            return nothing
-    return np.flatnonzero(kept)
+def _sort_keys(run: GroupRun, name: str, places: NDArray[np.intp]) -> pa.Array:
+    labels: dict[str, Callable[[], np.ndarray]] = {
+        "time": lambda: run.times,
+        "surprise": run.surprise,
+        "cluster": run.labels,
+        "outlier_score": run.scores,
+    }
+    if name in labels or name in run.variables:
+        numbers = labels[name]() if name in labels else run.values(name)
+        return as_arrow(numbers[places].astype(np.float64, copy=False))
+    cells = run.text(name)
+    if cells.null_count == len(cells):
+        return pa.nulls(len(places))
+    return cells if len(places) == len(cells) else cells.take(as_arrow(places))
 
 
-def _tests(group: OpenedGroup, query: RecordQuery, cluster: int | None) -> Iterator[Mask | bool]:
-    if cluster is not None and (space := group.space(query.space)):
-        yield space.labels == cluster
-    if query.since is not None:
-        yield _times(group) >= query.since
-    if query.until is not None:
-        yield _times(group) <= query.until
-    if query.first_row is not None:
-        yield group.rows >= query.first_row
-    if query.last_row is not None:
-        yield group.rows <= query.last_row
-    if query.rows is not None:
-        yield np.isin(group.rows, query.rows)
-    for column, pairs in groupby(sorted(query.where), lambda pair: pair[0]):
-        yield _is_among(group, column, [value for _, value in pairs])
-    if query.search:
-        yield _holds(group, query.search)
-
-
-def _is_among(group: OpenedGroup, column: str, values: list[str]) -> Mask | bool:
-    if column in group.variables:
-        numbers = []
-        for value in values:
-            with suppress(ValueError):
-                numbers.append(float(value))
-        return np.isin(group.values[group.variables.index(column)], numbers)
-    packed = bytes(group.packed_text)
-    if not any(value.encode() in packed for value in values):
-        return False
-    if (index := group.text.schema.get_field_index(column)) < 0:
-        return False
-    return _mask(pc.call_function("is_in", [group.text.column(index)], _among(tuple(values))))
-
-
-@lru_cache(maxsize=64)
-def _among(values: tuple[str, ...]) -> pc.SetLookupOptions:
-    return pc.SetLookupOptions(pa.array(values))
-
-
-def _holds(group: OpenedGroup, text: str) -> Mask | bool:
-    found: Mask | bool = False
-    lower = pc.ascii_lower if text.isascii() else pc.utf8_lower
-    for column in group.text.columns:
-        cells = lower(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
-        if (data := cells.buffers()[2]) and text.lower().encode() in data.to_pybytes():
-            found = found | _mask(pa.chunked_array([pc.match_substring(cells, text.lower())]))
-    return found
-
-
-def _mask(flags: pa.ChunkedArray) -> Mask:
-    """False for nulls."""
-    whole = flags.chunk(0) if flags.num_chunks == 1 else flags.combine_chunks()
-    valid, bits = whole.buffers()
-    packed = np.frombuffer(bits, np.uint8)
-    packed = packed if valid is None else packed[: len(valid)] & np.frombuffer(valid, np.uint8)[: len(packed)]
-    return np.unpackbits(packed, bitorder="little")[whole.offset : whole.offset + len(whole)].view(bool)
-
-
-def _times(group: OpenedGroup) -> NDArray[np.float64]:
-    """Records with no time of their own have their group's."""
-    return np.full(len(group.rows), group.point.end, np.float64) if group.times is None else group.times
-
-
-def _sort_keys(group: OpenedGroup, query: RecordQuery, places: NDArray[np.intp]) -> pa.Array:
-    name = query.sort
-    numbers: np.ndarray | None = None
-    if name == "time":
-        numbers = _times(group)
-    elif name == "surprise":
-        numbers = group.surprise
-    elif name in ("cluster", "outlier_score") and (space := group.space(query.space)):
-        numbers = space.labels if name == "cluster" else space.scores
-    elif name in group.variables:
-        numbers = group.values[group.variables.index(name)]
-    elif name in group.text.column_names:
-        return group.text[name].combine_chunks().take(as_arrow(places))
-    return pa.nulls(len(places)) if numbers is None else as_arrow(numbers[places].astype(np.float64))
+def _leading(keys: pa.Array, descending: bool, count: int) -> NDArray[np.intp]:
+    """The places, rising, of the `count` keys that sort first: of equals the earliest, and gaps last."""
+    gaps = as_mask(pc.is_null(keys, nan_is_null=True))
+    known = len(keys) - np.count_nonzero(gaps)
+    if known <= count:
+        before, level = ~gaps, gaps
+    else:
+        pivot = known - count if descending else count - 1
+        last = keys[pc.partition_nth_indices(keys, pivot=pivot)[pivot].as_py()]
+        before, level = (
+            as_mask((pc.greater if descending else pc.less)(keys, last)),
+            as_mask(pc.equal(keys, last)),
+        )
+    before[np.flatnonzero(level)[: count - np.count_nonzero(before)]] = True
+    return np.flatnonzero(before)
 
 
 def _joined(keys: list[pa.Array]) -> pa.ChunkedArray:
@@ -245,25 +149,17 @@ def _joined(keys: list[pa.Array]) -> pa.ChunkedArray:
     return pa.chunked_array([part if part.type == kind else part.cast(kind) for part in keys], kind)
 
 
-def _first(table: pa.Table, query: RecordQuery, count: int) -> pa.Table:
-    order = [
-        ("key", "descending" if query.descending else "ascending"),
-        ("group", "ascending"),
-        ("place", "ascending"),
-    ]
-    return (
-        table.combine_chunks().take(pc.select_k_unstable(table.combine_chunks(), count, order)).sort_by(order)
-    )
-
-
 def _sorted(
     counts: dict[StoredGroup, int], firsts: list[pa.Table], query: RecordQuery, skip: int, limit: int
 ) -> list[tuple[StoredGroup, int]]:
     if not firsts:
         return []
-    table = pa.concat_tables(part.drop_columns("key") for part in firsts)
-    table = table.append_column("key", _joined([part["key"].combine_chunks() for part in firsts]))
-    page, frames = _first(table, query, skip + limit)[skip:], {frame.group: frame for frame in counts}
+    keys = _joined([part["key"].combine_chunks() for part in firsts]).combine_chunks()
+    leading = as_arrow(_leading(keys, query.descending, skip + limit))
+    # This sort is stable, so equals stay in the order of their rows.
+    order = pc.array_sort_indices(keys.take(leading), "descending" if query.descending else "ascending")
+    page = pa.concat_tables(part.drop_columns("key") for part in firsts).take(leading.take(order[skip:]))
+    frames = {frame.group: frame for frame in counts}
     return [(frames[one["group"]], one["place"]) for one in page.to_pylist()]
 
 
@@ -275,28 +171,33 @@ def _in_order(
     for frame, count in list(counts.items())[::step]:
         if skip < count and len(chosen) < limit:
             with suppress(Expired):
-                for group in segments.opened_groups([frame]):
-                    places = _matches(group, query)[::step][skip : skip + limit - len(chosen)]
+                for run in runs([frame], query):
+                    places = matches(run, query)[::step][skip : skip + limit - len(chosen)]
                     chosen += [(frame, place) for place in places.tolist()]
         skip = max(0, skip - count)
     return chosen
 
 
 def _records(chosen: list[tuple[StoredGroup, int]], space: int) -> list[LabelledRecord]:
-    found: dict[tuple[StoredGroup, int], LabelledRecord] = {}
-    for frame, places in groupby(sorted(chosen), lambda one: one[0]):
+    places = defaultdict(list)
+    for frame, place in chosen:
+        places[frame].append(place)
+    found = {}
+    for frame, own in places.items():
         with suppress(Expired):
-            group = segments.read_frame(frame)
-            found.update((one, _labelled(group, space, one[1])) for one in places)
-    return [found[one] for one in chosen if one in found]
+            found[frame] = _labelled(segments.read_frame(frame), space, own)
+    return [next(found[frame]) for frame, _ in chosen if frame in found]
 
 
-def _labelled(group: GroupDetail, space: int, place: int) -> LabelledRecord:
+def _labelled(group: GroupDetail, space: int, places: list[int]) -> Iterator[LabelledRecord]:
     result = group.space(space)
-    return LabelledRecord(
-        **vars(group.record(place)),
-        window=group.window,
-        cluster=int(result.labels[place]),
-        outlier_score=float(result.scores[place]),
-        surprise=None if group.surprise is None else float(group.surprise[place]),
+    surprise = [None] * len(places) if group.surprise is None else group.surprise[places].tolist()
+    labels = zip(result.labels[places].tolist(), result.scores[places].tolist(), surprise, strict=True)
+    return iter(
+        [
+            LabelledRecord(
+                **vars(record), window=group.window, cluster=cluster, outlier_score=score, surprise=peak
+            )
+            for record, (cluster, score, peak) in zip(group.records(places), labels, strict=True)
+        ]
     )

@@ -1,6 +1,7 @@
 """Reads the history of a stream at a chosen resolution, at a cost that does not grow with its length."""
 
 from collections import Counter
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -102,8 +103,8 @@ def trace_of(variable: str, step: int, points: list[Point]) -> Trace | None:
     """None if none of the points has that variable."""
     columns = {}
     for packed in {point.variables for point in points}:
-        if variable in (names := msgspec.msgpack.decode(packed)):
-            columns[packed] = names.index(variable)
+        if (column := _columns(packed).get(variable)) is not None:
+            columns[packed] = column
     if not columns:
         return None
     rows = np.full((5, len(points)), np.nan)
@@ -111,6 +112,11 @@ def trace_of(variable: str, step: int, points: list[Point]) -> Trace | None:
         if point.variables in columns:
             rows[:, index] = point.quantiles()[:, columns[point.variables]]
     return _trace(variable, step, points, rows)
+
+
+@lru_cache(maxsize=16)
+def _columns(variables: bytes) -> dict[str, int]:
+    return {name: column for column, name in enumerate(msgspec.msgpack.decode(variables))}
 
 
 def empty_trace(variable: str, step: int, points: list[Point]) -> Trace:

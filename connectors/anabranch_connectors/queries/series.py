@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from anabranch_connectors.queries.records import RecordQuery, matching_groups
+from anabranch_connectors.queries.matching import GroupRun, RecordQuery, is_among, matches, stored_runs
 from anabranch_connectors.queries.view import StreamView
 from anabranch_connectors.store.model import Record
-from anabranch_connectors.store.segments import OpenedGroup
 
 _ROW, _TIME, _SURPRISE, _OWN, _VALUES = range(5)
 
@@ -44,8 +42,10 @@ def read_series(
     """The stored records that match, and then those `waiting`, which have no group yet."""
     column = None if key is None else view.progress().shape.key_column
     parts = [np.empty((_VALUES + len(variables), 0))]
-    for group, places in matching_groups(view.storage, view.completed(query)):
-        parts.append(_columns(group, variables, column, key)[:, places])
+    query = view.completed(query)
+    for run in stored_runs(view.storage, query):
+        if len(places := matches(run, query)):
+            parts.append(_columns(run, variables, column, key)[:, places])
     newest = parts[-1][_ROW].max(initial=-1)
     for record in waiting:
         if record.row > newest:
@@ -64,15 +64,12 @@ def read_series(
 
 
 def _columns(
-    group: OpenedGroup, variables: Sequence[str], column: str | None, key: str | None
+    run: GroupRun, variables: Sequence[str], column: str | None, key: str | None
 ) -> NDArray[np.float64]:
-    table = np.full((_VALUES + len(variables), len(group.rows)), np.nan)
-    table[_ROW], table[_OWN] = group.rows, column is None
-    table[_TIME] = group.point.end if group.times is None else group.times
-    table[_SURPRISE] = group.surprise
-    if column is not None and column in group.text.column_names:
-        table[_OWN] = pc.equal(group.text[column], key).fill_null(False).to_numpy()
+    table = np.full((_VALUES + len(variables), len(run.rows)), np.nan)
+    table[_ROW], table[_TIME], table[_SURPRISE] = run.rows, run.times, run.surprise()
+    table[_OWN] = column is None or key is None or is_among(run, column, [key])
     for index, name in enumerate(variables, _VALUES):
-        if name in group.variables:
-            table[index] = group.values[group.variables.index(name)]
+        if name in run.variables:
+            table[index] = run.values(name)
     return table

@@ -22,7 +22,8 @@ from anabranch_connectors.queries.answers import (
     Trace,
 )
 from anabranch_connectors.queries.incidents import mutes_in_force, read_incidents
-from anabranch_connectors.queries.records import SORTS, RecordPage, RecordQuery, page_of_records
+from anabranch_connectors.queries.matching import RecordQuery
+from anabranch_connectors.queries.records import SORTS, RecordPage, page_of_records
 from anabranch_connectors.queries.status import status_of
 from anabranch_connectors.store import samples, segments
 from anabranch_connectors.store.incidents import NOTICES, StoredIncident, StoredNotice, decode_notice
@@ -77,7 +78,7 @@ class StreamView:
     def rivers(
         self, spaces: Sequence[int], first: int | None = None, last: int | None = None, points: int = 300
     ) -> list[River]:
-        step, found = self._history(first, last, points)
+        step, found = self.history(first, last, points)
         return [rivers.river_of(space, step, found) for space in spaces]
 
     def trace(
@@ -88,7 +89,7 @@ class StreamView:
     def traces(
         self, variables: Sequence[str], first: int | None = None, last: int | None = None, points: int = 300
     ) -> list[Trace]:
-        step, found = self._history(first, last, points)
+        step, found = self.history(first, last, points)
         traces = []
         for variable in variables:
             trace = rivers.trace_of(variable, step, found)
@@ -214,7 +215,7 @@ class StreamView:
         self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, limit: int = 30
     ) -> list[ClusterProfile]:
         """The largest first. Over a long range, the range is widened to whole buckets of the river."""
-        _, found = self._history(first, last, 512)
+        _, found = self.history(first, last, 512)
         total = merge_spaces(
             [point.spaces[space] for point in found if space in point.spaces],
             max(limit, details.COMPARED_CLUSTERS),
@@ -264,7 +265,8 @@ class StreamView:
         newest = (self.progress().groups if groups is None else groups) - 1
         return max(0, int(first or 0)), newest if last is None else min(int(last), newest)
 
-    def _history(self, first: int | None, last: int | None, points: int) -> tuple[int, list[Point]]:
+    def history(self, first: int | None, last: int | None, points: int) -> tuple[int, list[Point]]:
+        """At most so many points that cover the range, and the groups in each."""
         groups = self.progress().groups
         return rivers.history(self.storage, *self._range(first, last, groups), max(1, points), groups)
 

@@ -1,5 +1,6 @@
 """What is stored of a stream. Times are epoch seconds, and ranges of groups include both ends."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from anabranch.stream.explain import space_points
 from anabranch.stream.results import Finding, LineageKind, SpaceResult
+from anabranch_connectors.records.numbers import as_arrow
 
 EventKind = Literal["groups", "window", "finding", "incident", "waiting", "rejected"]
 
@@ -184,8 +186,18 @@ class GroupDetail:
         return space_points(self.values[:, columns], self.profile[:, columns])
 
     def record(self, index: int) -> Record:
-        values = record_values(self.variables, self.values[index])
-        return Record(int(self.rows[index]), self.index, self.time_of(index), values, self.text_of(index))
+        return self.records([index])[0]
+
+    def records(self, places: Sequence[int]) -> list[Record]:
+        chosen = np.array(places, np.int64)
+        texts = (
+            self.text.take(as_arrow(chosen)).to_pylist() if self.text.num_columns else [{} for _ in places]
+        )
+        values = record_values(self.variables, self.values[chosen])
+        return [
+            Record(row, self.index, self.time_of(place), own, text)
+            for row, place, own, text in zip(self.rows[chosen].tolist(), places, values, texts, strict=True)
+        ]
 
     def time_of(self, index: int) -> float | None:
         time = self.end_time if self.times is None else float(self.times[index])
@@ -199,10 +211,11 @@ class GroupDetail:
         return {name: column[index].as_py() for name, column in columns}
 
 
-def record_values(variables: list[str], values: NDArray[np.float64]) -> dict[str, float | None]:
-    named: dict[str, float | None] = dict(zip(variables, values.tolist(), strict=True))
-    for column in np.flatnonzero(~np.isfinite(values)).tolist():
-        named[variables[column]] = None
+def record_values(variables: list[str], values: NDArray[np.float64]) -> list[dict[str, float | None]]:
+    """`values` has the shape (records, variables)."""
+    named = [dict(zip(variables, row, strict=True)) for row in values.tolist()]
+    for row, column in np.argwhere(~np.isfinite(values)).tolist():
+        named[row][variables[column]] = None
     return named
 
 

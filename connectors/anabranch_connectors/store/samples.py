@@ -60,7 +60,13 @@ def read(storage: StreamStorage, rows: Iterable[int]) -> list[Record]:
         return [msgspec.msgpack.decode(packed) for packed in storage.rows("sample-names", key, key)]
 
     return [
-        Record(each.row, each.group, each.time, record_values(names, np.frombuffer(each.values)), each.text)
+        Record(
+            each.row,
+            each.group,
+            each.time,
+            record_values(names, np.frombuffer(each.values)[None])[0],
+            each.text,
+        )
         for row in rows
         for each in map(_sample, storage.rows("samples", row, row))
         for names in variables(each.names)

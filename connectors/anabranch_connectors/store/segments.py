@@ -27,6 +27,7 @@ from anabranch_connectors.store.storage import SEGMENTS, StreamStorage, Writes
 
 SUFFIX = ".segment"
 _MAX_GROUPS = 512
+_RUN_GROUPS, _RUN_BYTES = 64, 2**22
 _CACHED_POINT_BYTES = 16_384
 _HEADER = struct.Struct("<IQQf")  # the sizes of the point, the values and the rest; the top outlier score
 
@@ -214,7 +215,11 @@ def read_points(storage: StreamStorage, first: int, last: int) -> Iterator[tuple
     for segment in segments(storage, first, last):
         with suppress(FileNotFoundError, msgspec.DecodeError):
             for frame in frames_of(storage, segment, first, last):
-                yield frame, (_cached_point if frame.point_size <= _CACHED_POINT_BYTES else _point)(frame)
+                yield frame, read_point(frame)
+
+
+def read_point(frame: StoredGroup) -> Point:
+    return (_cached_point if frame.point_size <= _CACHED_POINT_BYTES else _point)(frame)
 
 
 def _point(frame: StoredGroup) -> Point:
@@ -310,15 +315,20 @@ class OpenedGroup:
 
     @property
     def packed_text(self) -> memoryview:
-        """Every text value stands in these bytes, in UTF-8."""
         return self._rest.text
 
     @cached_property
     def text(self) -> pa.Table:
         return table_from(self._rest.text)
 
-    def space(self, space: int) -> SpaceResult | None:
-        return next((_result(stored) for stored in self._rest.spaces if stored.id == space), None)
+    def labels(self, space: int) -> np.ndarray:
+        return np.frombuffer(self._space(space).labels, "<i4")
+
+    def scores(self, space: int) -> np.ndarray:
+        return _result(self._space(space)).scores
+
+    def _space(self, space: int) -> _StoredSpace:
+        return next(stored for stored in self._rest.spaces if stored.id == space)
 
     def detail(self) -> GroupDetail:
         return GroupDetail(
@@ -337,11 +347,13 @@ class OpenedGroup:
         )
 
 
-def opened_groups(frames: Sequence[StoredGroup]) -> Iterator[OpenedGroup]:
-    """Of one segment. Each can be used until the last has been."""
+def opened_runs(frames: Sequence[StoredGroup]) -> Iterator[list[OpenedGroup]]:
+    """One segment's groups, a few at a time. They can be used until the next are asked for."""
     if frames:
+        count = min(_RUN_GROUPS, 1 + _RUN_BYTES // max(one.values_size + one.rest_size for one in frames))
         with _opened(frames[0]) as file:
-            yield from (OpenedGroup(frame, file) for frame in frames)
+            for start in range(0, len(frames), count):
+                yield [OpenedGroup(frame, file) for frame in frames[start : start + count]]
 
 
 def read_frame(frame: StoredGroup) -> GroupDetail:

@@ -11,7 +11,14 @@ from anabranch.stream.scaling import CHUNK, HUGE, fill_gaps, scale_function
 NEIGHBOURS = 3
 """Edges drawn from each record. All its links would be a solid blot."""
 _TRIED_AXES = 48
-_scale = np.errstate(over="ignore")(scale_function(np.where, np.abs, np.clip, np.asarray, np.arcsinh, np.any))
+
+
+def _asinh(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """In place. Most values lie within their range, and so are 0 here."""
+    return np.arcsinh(values, out=values, where=values != 0)
+
+
+_scale = np.errstate(over="ignore")(scale_function(np.where, np.abs, np.clip, np.asarray, _asinh, np.any))
 
 
 class Graph(NamedTuple):
@@ -62,18 +69,8 @@ def neighbourhood_graph(
     most: int = 1_500,
     keep: NDArray[np.intp] | None = None,
 ) -> Graph:
-    """The group laid out on its two main axes. Beyond `most` records, clusters are thinned evenly.
-
-    Outliers, the rows in `keep` and a record of each cluster always stay.
-    """
-    shown = labels == OUTLIER
-    shown[np.unique(labels, return_index=True)[1]] = True
-    if keep is not None:
-        shown[keep] = True
-    rest = np.flatnonzero(~shown)
-    room = min(max(most - int(shown.sum()), most // 3), len(rest))
-    shown[np.random.default_rng(0).choice(rest, room, replace=False)] = True
-    rows = np.flatnonzero(shown)
+    """The group laid out on its two main axes. Beyond `most` records, only its `thinned_rows` are."""
+    rows = thinned_rows(labels, most, keep)
     chosen = points[rows]
 
     number = min(NEIGHBOURS + 1, len(rows))
@@ -83,8 +80,21 @@ def neighbourhood_graph(
     )
     linked = np.linalg.norm(chosen[pairs[:, 0]] - chosen[pairs[:, 1]], axis=1) <= threshold
     linked &= labels[rows[pairs[:, 0]]] == labels[rows[pairs[:, 1]]]
-    edges = np.unique(np.sort(pairs[linked & (pairs[:, 0] != pairs[:, 1])], axis=1), axis=0)
+    ends = np.sort(pairs[linked & (pairs[:, 0] != pairs[:, 1])], axis=1)
+    edges = np.column_stack(np.divmod(np.unique(ends[:, 0] * len(rows) + ends[:, 1]), len(rows)))
     return Graph(rows, _lay_out(chosen), edges, len(rows) < len(points))
+
+
+def thinned_rows(labels: NDArray[np.int32], most: int, keep: NDArray[np.intp] | None) -> NDArray[np.intp]:
+    """Clusters are thinned evenly. Outliers, the rows in `keep` and a record of each cluster always stay."""
+    shown = labels == OUTLIER
+    shown[np.unique(labels, return_index=True)[1]] = True
+    if keep is not None:
+        shown[keep] = True
+    rest = np.flatnonzero(~shown)
+    room = min(max(most - int(shown.sum()), most // 3), len(rest))
+    shown[np.random.default_rng(0).choice(rest, room, replace=False)] = True
+    return np.flatnonzero(shown)
 
 
 def _lay_out(points: NDArray[np.float32]) -> NDArray[np.float32]:

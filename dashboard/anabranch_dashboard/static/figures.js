@@ -75,7 +75,8 @@ function attachFigures({ facts, models }, page) {
       const nodes = models.get("variables.nodes").data;
       const distances = nodes.x.map((at, i) => (Math.abs(nodes.y[i] - y) < 8 ? Math.abs(at - x) : Infinity));
       const least = distances.reduce((a, b) => Math.min(a, b), 50);
-      if (least < 50) go({ tab: "records", finding: "", variable: nodes.variable[distances.indexOf(least)] });
+      const variable = nodes.variable[distances.indexOf(least)];
+      if (variable) go({ tab: "records", finding: "", variable });
     },
 
     zoomed: (start, end) => setRange(Math.floor(start), Math.ceil(end) - 1),

@@ -10,7 +10,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from markupsafe import Markup, escape
-from platformdirs import user_cache_path
+
+from anabranch_dashboard.templating import cache_folder
 
 _NAME, _FRAMES = "__stream_name__", "__stream_frames__"
 
@@ -21,7 +22,8 @@ def report_page(name: str, frames: Markup) -> str:
 
 
 def _blank_page() -> str:
-    cache, version = user_cache_path("anabranch") / "blank-report.html", _version()
+    install = hashlib.sha256(__file__.encode()).hexdigest()[:8]
+    cache, version = cache_folder() / f"blank-report-{install}.html", _version()
     with suppress(OSError, ValueError):
         page = cache.read_text("utf-8")
         if page.endswith(version):

@@ -162,4 +162,4 @@ def _outlines(x: Floats, lower: Floats, upper: Floats) -> Iterator[str]:
 
 
 def _path(x: Floats, y: Floats) -> str:
-    return "M" + " ".join(f"{across:.1f},{down:.0f}" for across, down in zip(x, y, strict=True))
+    return "M" + " ".join(["%.1f,%.0f"] * len(x)) % tuple(np.column_stack([x, y]).ravel().tolist())

@@ -22,7 +22,7 @@ MOST_WINDOWS = 80
 """More windows than this in a range are too narrow to tell apart."""
 _LIVE_POINTS, _REPORT_POINTS = 600, 2_000
 _CHARTED_RECORDS, _CHARTED_GROUPS = 150_000, 400
-_REPORTED_INCIDENTS = 40
+_REPORTED_INCIDENTS, _REPORTED_TRACES = 20, 50
 
 
 class Archive:
@@ -99,6 +99,11 @@ class Scene:
     def charted_groups(self) -> int:
         """How many groups a chart of single records may read."""
         return max(4, min(_CHARTED_GROUPS, int(_CHARTED_RECORDS / self.group_size)))
+
+    @cached_property
+    def traceable(self) -> list[str]:
+        """The variables that a click shows the trace of."""
+        return self.status.variables[: _REPORTED_TRACES if self.offline else None]
 
     def river(self, space: int = FULL_SPACE) -> River:
         return self.archive.river(space, *self.extent, _REPORT_POINTS if self.offline else _LIVE_POINTS)

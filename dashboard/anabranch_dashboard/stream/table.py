@@ -1,6 +1,7 @@
 """The one table of records. This makes its content, and static/table.js draws it."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -68,12 +69,13 @@ class Table(msgspec.Struct, omit_defaults=True):
 def table_of(scene: Scene, entries: list[Entry], first: Sequence[str] = (), wanted: str = "") -> Table:
     """The variables in `first` lead, then those to blame. Only names that hold `wanted` are shown."""
     status = scene.status
-    known = dict.fromkeys(name for entry in entries for name in entry.record.values)
+    of_each_group = {entry.record.group: entry.record for entry in entries}.values()
+    known = dict.fromkeys(chain.from_iterable(record.values for record in of_each_group))
     variables = [name for name in known if wanted.lower() in name.lower()]
     blamed = [name for entry in entries for name in entry.blame] if len(variables) > _MOST_VARIABLES else []
     leading = [name for name in (*first, *blamed) if name in known and wanted.lower() in name.lower()]
     shown = list(dict.fromkeys([*leading, *variables]))[:_MOST_VARIABLES]
-    texts = list(dict.fromkeys(name for entry in entries for name in entry.record.text))
+    texts = list(dict.fromkeys(chain.from_iterable(record.text for record in of_each_group)))
     texts.sort(key=lambda name: (name != status.shape.key_column, name != status.label_column))
     del texts[_MOST_TEXTS:]
     facts = [
@@ -97,7 +99,7 @@ def table_of(scene: Scene, entries: list[Entry], first: Sequence[str] = (), want
         record = entry.record
         cells = [cells[index] for _, cells in facts]
         cells += [_cut(record.text.get(name) or "") for name in texts]
-        cells += [number(record.values.get(name)) for name in shown]
+        cells += map(number, map(record.values.get, shown))
         lines.append(Line(record.row, _link(scene, entry), entry.cluster, entry.blame, cells))
     hidden = len(shown) < len(variables)
     return Table(
@@ -106,7 +108,11 @@ def table_of(scene: Scene, entries: list[Entry], first: Sequence[str] = (), want
             *(TableHeading(name, kind, "" if name in SORTS else name) for name, kind in own),
         ],
         lines=lines,
-        colours={e.cluster: scene.colour(e.cluster, e.space) for e in entries if e.cluster is not None},
+        colours={
+            cluster: scene.colour(cluster, space)
+            for cluster, space in dict.fromkeys((entry.cluster, entry.space) for entry in entries)
+            if cluster is not None
+        },
         note=f"{len(shown)} of {count(len(variables), 'variable')} are shown." if hidden else "",
     )
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 from fastapi import APIRouter, Query, Response
 
 from anabranch import InputError
-from anabranch_connectors.queries.records import MAX_SORTED, RecordPage, RecordQuery, matching_groups
+from anabranch_connectors.queries.matching import RecordQuery, matching_groups
+from anabranch_connectors.queries.records import MAX_SORTED, RecordPage
 from anabranch_connectors.queries.view import StreamView
 from anabranch_service.api.common import Cursor, TheView, json_response
 from anabranch_service.api.exports import (

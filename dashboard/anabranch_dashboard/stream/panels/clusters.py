@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from anabranch_connectors.queries.answers import River
 from anabranch_connectors.store.model import LineageEntry
 from anabranch_dashboard.formats import count
 from anabranch_dashboard.stream import bands
@@ -30,12 +31,8 @@ def build(scene: Scene) -> Frame:
     first, last = scene.extent
     river = scene.river(scene.space)
     events = scene.view.lineage(scene.space, first, last, _MOST_EVENTS)
-    shares = {
-        id_: sizes / np.maximum(river.records, 1)
-        for id_, sizes in zip(river.cluster_ids, river.sizes, strict=True)
-        if sizes.any()
-    }
-    ids, total = _chosen({id_: float(share.sum()) for id_, share in shares.items()}, events)
+    shares = _shares(river)
+    ids, total = _chosen(shares, events)
     centres = {id_: (row + 0.5) * ROW for row, id_ in enumerate(ids)}
     patches: list[bands.Patch] = []
     for row, id_ in enumerate(ids):
@@ -87,9 +84,20 @@ def build_profiles(scene: Scene) -> Frame:
     )
 
 
-def _chosen(sizes: dict[int, float], events: list[LineageEntry]) -> tuple[list[int], int]:
+def offered(scene: Scene) -> list[int]:
+    """The clusters that the lineage and the profiles lead to."""
+    drawn, _ = _chosen(_shares(scene.river()), scene.view.lineage(scene.space, *scene.extent, _MOST_EVENTS))
+    return sorted({*drawn, *(id_ for id_, _ in bands.largest(scene.river())[:_MOST_PROFILES])})
+
+
+def _shares(river: River) -> dict[int, bands.Floats]:
+    sizes = zip(river.cluster_ids, river.sizes, strict=True)
+    return {id_: own / np.maximum(river.records, 1) for id_, own in sizes if own.any()}
+
+
+def _chosen(shares: dict[int, bands.Floats], events: list[LineageEntry]) -> tuple[list[int], int]:
     """By id, with how many there are in all. Splits and merges are rare, so they come before most sizes."""
-    largest = sorted(sizes, key=lambda id_: -sizes[id_])
+    largest = sorted(shares, key=lambda id_: -shares[id_].sum())
     kinds = Counter(event.kind for event in events)
     tied = sorted((event for event in events if event.other is not None), key=lambda event: kinds[event.kind])
     related = [id_ for event in tied for id_ in (event.cluster, event.other) if id_ is not None]

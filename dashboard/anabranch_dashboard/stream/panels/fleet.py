@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from urllib.parse import urlencode
 
-from anabranch_connectors.queries.records import RecordQuery
+from anabranch_connectors.queries.matching import RecordQuery
 from anabranch_connectors.queries.series import read_series
 from anabranch_connectors.store.fleet import FleetSummary, KeySummary, fleet_of
 from anabranch_connectors.store.model import NotFound

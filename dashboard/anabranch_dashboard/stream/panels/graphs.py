@@ -30,9 +30,7 @@ def chosen_spaces(scene: Scene) -> list[SpaceResult]:
 
 def _laid_out(scene: Scene) -> list[explain.Graph]:
     group, spaces = scene.group, chosen_spaces(scene)
-    needed = [[*np.flatnonzero(space.labels == OUTLIER), *space.clusters[:, 2]] for space in spaces]
-    keep = np.unique(np.concatenate(needed).astype(np.int64))
-    graphs, most = [], _MOST_IN_REPORT if scene.offline else _MOST_RECORDS
+    graphs, most, keep = [], _most(scene), _always_drawn(spaces)
     for space in spaces:
         graph = explain.neighbourhood_graph(group.points(space), space.labels, space.threshold, most, keep)
         graphs.append(graph)
@@ -42,7 +40,20 @@ def _laid_out(scene: Scene) -> list[explain.Graph]:
 
 def drawn_records(scene: Scene) -> NDArray[np.intp]:
     """Their places in the group."""
-    return _laid_out(scene)[-1].rows
+    spaces = chosen_spaces(scene)
+    drawn = _always_drawn(spaces)
+    for space in spaces:
+        drawn = explain.thinned_rows(space.labels, _most(scene), drawn)
+    return drawn
+
+
+def _always_drawn(spaces: list[SpaceResult]) -> NDArray[np.intp]:
+    needed = [[*np.flatnonzero(space.labels == OUTLIER), *space.clusters[:, 2]] for space in spaces]
+    return np.unique(np.concatenate(needed).astype(np.intp))
+
+
+def _most(scene: Scene) -> int:
+    return _MOST_IN_REPORT if scene.offline else _MOST_RECORDS
 
 
 def build(scene: Scene) -> Frame:

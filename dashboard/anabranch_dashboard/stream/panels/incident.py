@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from anabranch_connectors.queries.records import RecordQuery
+from anabranch_connectors.queries.matching import RecordQuery
 from anabranch_connectors.queries.series import Series, read_series
 from anabranch_connectors.store.incidents import SILENCE, StoredIncident
 from anabranch_connectors.store.model import NotFound

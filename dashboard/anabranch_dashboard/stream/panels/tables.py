@@ -11,7 +11,8 @@ import numpy as np
 from anabranch import InputError
 from anabranch.stream import explain
 from anabranch.stream.results import FULL_SPACE, OUTLIER
-from anabranch_connectors.queries.records import MAX_SORTED, LabelledRecord, RecordPage, RecordQuery
+from anabranch_connectors.queries.matching import RecordQuery
+from anabranch_connectors.queries.records import MAX_SORTED, LabelledRecord, RecordPage
 from anabranch_connectors.store.incidents import SILENCE
 from anabranch_connectors.store.model import Expired
 from anabranch_dashboard.formats import count, shortened
@@ -22,7 +23,7 @@ from anabranch_dashboard.stream.panels.spaces import space_menu
 from anabranch_dashboard.stream.scene import Scene
 from anabranch_dashboard.stream.table import PER_PAGE, Entry, Table, table_of
 
-_REPORTED, _REPORTED_OUTLIERS = 25, 200
+_REPORTED, _REPORTED_OUTLIERS = 20, 50
 
 
 def build_search(scene: Scene) -> Frame:

@@ -38,7 +38,7 @@ class Box(NamedTuple):
 def build(scene: Scene) -> Frame:
     window = scene.window
     boxes = list(arrange(window.subspaces[:_MOST_SUBSPACES], scene.focus.width))
-    rows = _draw(window, boxes)
+    rows = _draw(window, boxes, set(scene.traceable))
     values = {
         "window": window,
         "left_out": _left_out(scene.status),
@@ -79,7 +79,9 @@ def arrange(subspaces: list[SubspaceSummary], pixels: int) -> Iterator[Box]:
         depths[column] += height + _GAP
 
 
-def _draw(window: WindowSummary, boxes: list[Box]) -> dict[str, list[tuple[object, ...]]]:
+def _draw(
+    window: WindowSummary, boxes: list[Box], traceable: set[str]
+) -> dict[str, list[tuple[object, ...]]]:
     rows: dict[str, list[tuple[object, ...]]] = {name: [] for name in SOURCES}
     changes = [*([window.change] if window.id else []), *window.amendments]
     moved = {name for change in changes for name in (*change.joined, *change.woke, *change.added)}
@@ -93,8 +95,9 @@ def _draw(window: WindowSummary, boxes: list[Box]) -> dict[str, list[tuple[objec
             rows["labels"].append((box.left + box.width, box.top + 14, tally, "right", -9))
         for name, (label, x, y, side) in zip(subspace.variables, _ring(box), strict=False):
             places[name] = x, y
-            tip = f"{name}\n{'Moved here in this window. ' if name in moved else ''}Click for its trace."
-            rows["nodes"].append((x, y, colour, INK if name in moved else "white", tip, str(name)))
+            traced = str(name) if str(name) in traceable else ""
+            tip = f"{name}\n{'Moved here in this window. ' * (name in moved)}{traced and 'Click for its trace.'}"
+            rows["nodes"].append((x, y, colour, INK if name in moved else "white", tip, traced))
             rows["labels"].append((x, y, label, "left" if side > 0 else "right", 9 * side))
     for one, other, correlation in window.links:
         if one in places and other in places:
