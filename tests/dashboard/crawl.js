@@ -51,7 +51,7 @@ async () => {
   for (const [query, name] of todo) {
     show(query);
     toast.hidden = true;
-    if (name) offers().get(name)();
+    if (name) (offers().get(name) ?? (() => dead.push(`${name} from ${query}: Back does not bring it back`)))();
     const excuse = seen("[data-problem]")[0]?.dataset.problem ?? (!toast.hidden && /leaves that out/.exec(toast.innerText)?.[0]);
     const broken = seen("option:disabled, a[href]:not([data-go])").length || !seen("[data-pane] :is(h2, h3)").length;
     if (excuse || broken) dead.push(`${name} from ${query}: ${excuse || "nothing is shown"}`);

@@ -96,7 +96,8 @@ def _draw(
         for name, (label, x, y, side) in zip(subspace.variables, _ring(box), strict=False):
             places[name] = x, y
             traced = str(name) if str(name) in traceable else ""
-            tip = f"{name}\n{'Moved here in this window. ' * (name in moved)}{traced and 'Click for its trace.'}"
+            tip = f"{name}\n{'Moved here in this window. ' if name in moved else ''}"
+            tip += "Click for its trace." if traced else ""
             rows["nodes"].append((x, y, colour, INK if name in moved else "white", tip, traced))
             rows["labels"].append((x, y, label, "left" if side > 0 else "right", 9 * side))
     for one, other, correlation in window.links:
