@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 
 WIDTH = 32
 ALL = 2**WIDTH - 1
+NARROW = 8
+"""The lanes of `load8` and `spread8`, for code that has many values in hand, or few items in a row."""
 
 intrinsic: Any = extending.intrinsic  # numba's own annotation counts the typing context as an argument
 
@@ -31,15 +33,17 @@ def aligned(shape: tuple[int, ...], dtype: type = np.float32) -> NDArray:
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, count: int = WIDTH) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+        super().__init__(
+            manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count)
+        )
 
 
 _I32 = ir.IntType(32)
@@ -52,10 +56,10 @@ def _lanes_among(*kinds: types.Type) -> Any:
     return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
 
 
-def everywhere(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined)
+def everywhere(builder: Any, scalar: Any, count: int = WIDTH) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
     return builder.shuffle_vector(
-        builder.insert_element(empty, scalar, _I32(0)), empty, ir.Constant(_INTEGERS, None)
+        builder.insert_element(empty, scalar, _I32(0)), empty, ir.Constant(ir.VectorType(_I32, count), None)
     )
 
 
@@ -63,7 +67,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: types.Type, lanes: Lan
     return (
         value
         if isinstance(kind, Lanes)
-        else everywhere(builder, context.cast(builder, value, kind, lanes.dtype))
+        else everywhere(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
     )
 
 
@@ -75,7 +79,7 @@ def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
     vector = vectors[0].type
     signature = ir.FunctionType(vector, [vector] * len(vectors))
-    name = f"llvm.{name}.v{WIDTH}{vector.element.intrinsic_name}"
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
 
@@ -95,7 +99,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
         flags = compare(symbol, left, right)
-        mask = builder.zext(builder.bitcast(flags, _I32), _I64)
+        mask = builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
         mask.lane_flags = flags  # spares `where` the way back, when it is given this very mask
         return mask
 
@@ -174,11 +178,11 @@ def _opaque(builder: Any, value: Any) -> Any:
     return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
 
 
-def _flags(context: Any, builder: Any, mask: Any) -> Any:
+def _flags(context: Any, builder: Any, mask: Any, count: int = WIDTH) -> Any:
     if hasattr(mask, "lane_flags"):
         return mask.lane_flags
-    if _has_mask_registers(context):
-        return builder.bitcast(builder.trunc(mask, _I32), ir.VectorType(ir.IntType(1), WIDTH))
+    if count == NARROW or _has_mask_registers(context):
+        return builder.bitcast(builder.trunc(mask, ir.IntType(count)), ir.VectorType(ir.IntType(1), count))
     # Here LLVM would unpack the bits one at a time, which takes eight times as long.
     bits = ir.Constant(_INTEGERS, [1 << lane for lane in range(WIDTH)])
     copies = everywhere(builder, builder.trunc(_opaque(builder, mask), _I32))
@@ -189,7 +193,7 @@ def _flags(context: Any, builder: Any, mask: Any) -> Any:
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         choices = _operands(context, builder, signature.args[1:], values[1:])
-        return builder.select(_flags(context, builder, values[0]), *choices)
+        return builder.select(_flags(context, builder, values[0], signature.return_type.count), *choices)
 
     return _lanes_among(chosen, otherwise)(types.int64, chosen, otherwise), lower
 
@@ -209,9 +213,9 @@ def narrow(typing: Any, lanes: Any) -> Any:
     """float64 lanes as float32."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fptrunc(values[0], context.get_value_type(_SINGLE))
+        return builder.fptrunc(values[0], context.get_value_type(signature.return_type))
 
-    return _SINGLE(lanes), lower
+    return Lanes(types.float32, lanes.count)(lanes), lower
 
 
 @intrinsic
@@ -231,7 +235,7 @@ def split_exponent(typing: Any, lanes: Any) -> Any:
     return types.UniTuple(_SINGLE, 2)(_SINGLE), lower
 
 
-def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def _pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int = WIDTH) -> Any:
     (array_kind, index_kind), (array, index) = kinds[:2], values[:2]
     several = isinstance(index_kind, types.BaseTuple)
     parts = (
@@ -242,7 +246,7 @@ def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     indices = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
     view = context.make_array(array_kind)(context, builder, array)
     item = cgutils.get_item_pointer(context, builder, array_kind, view, indices)
-    return builder.bitcast(item, ir.VectorType(context.get_data_type(array_kind.dtype), WIDTH).as_pointer())
+    return builder.bitcast(item, ir.VectorType(context.get_data_type(array_kind.dtype), count).as_pointer())
 
 
 @intrinsic
@@ -258,12 +262,45 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load8(typing: Any, array: Any, index: Any) -> Any:
+    """The 8 floats from `array[index]` on, along the last axis."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature.args, values, NARROW), align=4)
+
+    return Lanes(array.dtype, NARROW)(array, index), lower
+
+
+@intrinsic
+def spread8(typing: Any, value: Any) -> Any:
+    """The value as float32, in 8 lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[0], value, signature.return_type)
+
+    return Lanes(types.float32, NARROW)(value), lower
+
+
+class _PlainStore(ir.StoreInstr):
+    """LLVM turns a store of a choice between old and new items into a masked store, unless it is volatile.
+    On AMD's AVX2 that takes ten times as long."""
+
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store", "store volatile", 1)
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The reverse of `load`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         items = builder.fptosi(values[2], _INTEGERS) if array.dtype == types.int32 else values[2]
-        builder.store(items, _pointer(context, builder, signature.args, values), align=4)
+        stored = builder.store(
+            items, _pointer(context, builder, signature.args, values, lanes.count), align=4
+        )
+        if lanes.count == NARROW:
+            stored.__class__ = _PlainStore
 
     return types.void(array, index, lanes), lower
 

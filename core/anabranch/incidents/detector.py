@@ -11,7 +11,7 @@ from anabranch.errors import InputError
 from anabranch.incidents import snapshot
 from anabranch.incidents.episodes import Casebook, Clerk
 from anabranch.incidents.groups import GroupSpan, GroupWatch
-from anabranch.incidents.inputs import as_codes, as_seconds, as_values, check_length
+from anabranch.incidents.inputs import as_codes, as_seconds, as_values, check_length, laid_out
 from anabranch.incidents.ledger import Ledger, Report, copy_of
 from anabranch.incidents.peaks import WARM_BLOCKS
 from anabranch.incidents.results import Detection, Incident, Verdict
@@ -23,7 +23,6 @@ from anabranch.intake.variables import Variable
 from anabranch.stream.results import GroupResult
 
 SILENCE = None, "silence"
-_NOTHING_EXCUSED = np.empty((0, 0), bool)
 
 
 class IncidentDetector:
@@ -99,12 +98,11 @@ class IncidentDetector:
             raise InputError(
                 f"excused has the shape {excused.shape}, but the records have {values.shape[::-1]}."
             )
-        pardons = _NOTHING_EXCUSED if excused is None else np.require(excused.T, bool, ["C", "W"])
         self._note_rates(values, names, set(rates))
         self._make_room(values, names)
         sources, slots = self._roster.sources(values, names), self._roster.slots_of(*codes)
         self.ledger.close(SILENCE, int(numbers[0]))
-        given, start = (self._roster.state, values, sources, slots, seconds, numbers, pardons), 0
+        given, start = (self._roster.state, *laid_out(values, sources, excused), slots, seconds, numbers), 0
         for last, interlude in [*interludes, (count - 1, None)]:
             stop = min(max(last + 1, start), count)
             while (
@@ -133,12 +131,10 @@ class IncidentDetector:
             )
             scan(
                 state,
-                values,
-                roster.rows_of(names),
+                *laid_out(values, roster.rows_of(names)),
                 zero,
                 np.full(1, np.nan),
                 zero,
-                _NOTHING_EXCUSED,
                 0,
                 1,
                 0,
@@ -165,19 +161,8 @@ class IncidentDetector:
             self._make_room(values, names)
             sources, slots = self._roster.sources(values, names), self._roster.slots_of(*codes)
             state = self._roster.state
-            scan(
-                state,
-                values,
-                sources,
-                slots,
-                seconds,
-                np.zeros(count, np.int64),
-                _NOTHING_EXCUSED,
-                0,
-                count,
-                0,
-                np.empty(count, np.float32),
-            )
+            numbers, surprise = np.zeros(count, np.int64), np.empty(count, np.float32)
+            scan(state, *laid_out(values, sources), slots, seconds, numbers, 0, count, 0, surprise)
             for slot in np.unique(slots).tolist():
                 self._clerk(slot).book.settled = int(state.keys["records"][slot])
 

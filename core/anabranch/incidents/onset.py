@@ -56,7 +56,7 @@ def look_back(state: DetectorState, slot: int, columns: list[int], count: int) -
 
 def _recent(state: DetectorState, slot: int, column: int, kind: int, trail: NDArray[np.float64]) -> Recent:
     rows, panel = state.rows[slot], column - column % PANEL
-    others = slice(panel, min(panel + PANEL, trail.shape[1]))
+    others = slice(panel, min(panel + PANEL, state.members.shape[1]))
     centred = np.nan_to_num(trail[:, others] - rows[MEAN, others])
     low = WEEK_LOW if kind == WEEKLY else DAY_LOW
     return Recent(

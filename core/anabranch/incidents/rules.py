@@ -40,6 +40,7 @@ from anabranch.incidents.state import (
     UNREST,
     VALUE,
 )
+from anabranch.simd import NARROW, larger, load8, magnitude, spread8, total, where
 
 FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
 """The news that a record can hold for a variable."""
@@ -97,20 +98,22 @@ def fire(
 ) -> None:
     """Sets each variable's news. `broad` is a kind whose shares add up to its limit, or -1."""
     if broad >= 0:
-        total = 0.0
+        together = 0.0
         for column in range(len(members)):
-            total += share_of(rows, work, members[column], broad, column) ** 2
+            together += share_of(rows, work, members[column], broad, column) ** 2
         limit = max(key.broad_limits[broad], key.broad_routine[broad])
-        if total <= limit or _is_habit(key, rows, work, precedents):
+        if together <= limit or _is_habit(key, rows, work, precedents):
             broad = -1
+    suspects = 0
     for column in range(len(members)):
+        suspects = suspects >> 1 if column & (NARROW - 1) else _suspects(key, rows, work, column)
         member = members[column]
         member.news = 0
         if member.accepted and key.records - member.accepted <= GRACE and not rows[MEMBER, column]:
             _absorb(key, rows, work, member, peaks, records, column)
         if broad >= 0 and share_of(rows, work, member, broad, column) > 1:
             member.news = FIRED | SUDDEN | BROAD
-        if work[RATIO, column] > 1:
+        if suspects & 1:
             for kind in range(KINDS):
                 size = size_of(rows, work, kind, column)
                 fresh = not (rows[MEMBER, column] and member.fired) or size > ESCALATION * member.worst[kind]
@@ -120,6 +123,16 @@ def fire(
             key.fired = key.records
         if _has_returned(rows, work, member, column):
             member.news |= RETURNED
+
+
+@leaf
+def _suspects(key: Any, rows: NDArray, work: NDArray, at: int) -> int:
+    """A mask of the variables, from `at` on, that may be past a limit."""
+    unusual, past = load8(work, (RATIO, at)) > 1, 0
+    for kind in range(KINDS if unusual else 0):
+        least = min(key.limits[kind], key.mix_limit) if kind == LEVEL else key.limits[kind]
+        past |= magnitude(load8(rows, (SMOOTHED + kind, at))) * load8(rows, (BY_RECORD + kind, at)) > least
+    return unusual & past
 
 
 @leaf
@@ -152,15 +165,13 @@ def _is_habit(key: Any, rows: NDArray, work: NDArray, precedents: NDArray) -> bo
         return True
     alike = 0
     for place in range(min(key.precedents, PRECEDENTS)):
-        squares = products = 0.0
-        for column in range(precedents.shape[1]):
-            if rows[PACE, column] > 0:
-                now, then = (
-                    _step(work, column) / rows[PACE, column],
-                    precedents[place, column] / rows[PACE, column],
-                )
-                squares, products = squares + now * now + then * then, products + now * then
-        alike += squares - 2 * abs(products) < LIKENESS * key.variables
+        squares = products = spread8(0)
+        for at in range(0, precedents.shape[1], NARROW):
+            pace, step = load8(rows, (PACE, at)), load8(work, (STEP, at))
+            by_pace = where(pace > 0, 1 / larger(pace, TINY), 0)
+            now, then = where(step == step, step, 0) * by_pace, load8(precedents, (place, at)) * by_pace
+            squares, products = squares + now * now + then * then, products + now * then
+        alike += total(squares) - 2 * abs(total(products)) < LIKENESS * key.variables
     habitual = alike >= (1 if key.has_modes else HABIT)
     key.has_modes |= habitual
     if key.records - key.precedent_at > APART:
@@ -176,8 +187,3 @@ def file_precedent(key: Any, trail: NDArray, precedents: NDArray) -> None:
     for column in range(len(before)):
         move = trail[(key.records - 1) % TRAIL, column] - before[column]
         precedents[place, column] = move if move == move else 0
-
-
-@leaf
-def _step(work: NDArray, column: int) -> float:
-    return work[STEP, column] if work[STEP, column] == work[STEP, column] else 0.0

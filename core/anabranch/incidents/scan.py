@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from anabranch.compiling import kernel
 from anabranch.incidents import limits, members, peaks, reading, rules, weighing
 from anabranch.incidents.evidence import relation, rhythm
-from anabranch.incidents.state import HEED, JUMP, TRAIL, VALUE, DetectorState
+from anabranch.incidents.state import AHEAD, HEED, JUMP, TRAIL, DetectorState
 from anabranch.simd import borrow
 
 
@@ -14,11 +14,12 @@ from anabranch.simd import borrow
 def scan(
     state: DetectorState,
     values: NDArray[np.float64],
-    sources: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    stride: int,
+    excused: NDArray[np.bool_],
     slots: NDArray[np.int64],
     times: NDArray[np.float64],
     numbers: NDArray[np.int64],
-    excused: NDArray[np.bool_],
     start: int,
     stop: int,
     accept_after: int,
@@ -27,13 +28,13 @@ def scan(
     """Reads records from `start`, and returns the first that gave a member news, or else `stop`.
 
     Args:
-        values: Of shape (given variables, records). `sources` has each variable's row of it, or -1.
+        values: Flat. `starts` has where each variable's begin, or -1, and they lie `stride` apart.
         slots, times, numbers: Each record's key, time and row number.
-        excused: Shaped like `values`, or empty. These values are learnt, but not judged.
+        excused: Laid out like `values`, or empty. These values are learnt, but not judged.
         accept_after: In records. -1 is for the default, and 0 for a baseline, which raises nothing.
         surprise: Filled in, up to and including the record returned.
     """
-    work, variables, all_rows = borrow(state.work), len(sources), borrow(state.rows)
+    work, variables, all_rows = borrow(state.work), len(starts), borrow(state.rows)
     origins, trails, weights = borrow(state.origin), borrow(state.trail), borrow(state.weights)
     records, usuals, past = borrow(state.records), borrow(state.usuals), borrow(state.peaks)
     followed, precedents, covariance = (
@@ -41,21 +42,34 @@ def scan(
         borrow(state.precedents),
         borrow(state.covariance),
     )
+    keys, days, weeks, at_home = (
+        borrow(state.keys),
+        borrow(state.days),
+        borrow(state.weeks),
+        borrow(state.at_home),
+    )
+    ahead = borrow(state.ahead)
     for column in range(work.shape[1]):
-        work[VALUE, column], work[HEED, column] = np.nan, 1
+        work[HEED, column] = 1
+        for row in range(AHEAD):
+            ahead[row, column] = np.nan
     for record in range(start, stop):
-        slot, time = slots[record], times[record]
-        key, rows, origin = state.keys[slot], all_rows[slot], origins[slot]
+        slot, time = np.uint64(slots[record]), times[record]
+        key, rows, origin = keys[slot], all_rows[slot], origins[slot]
         if rhythm.tick(key, time):
-            rhythm.turn(key, rows, state.days[slot], state.weeks[slot], usuals[slot, JUMP])
-        place, row, time = key.records % TRAIL, numbers[record], time if time == time else key.clock
+            rhythm.turn(key, rows, days[slot], weeks[slot], usuals[slot, JUMP])
+        place, waiting = np.uint64(key.records % TRAIL), np.uint64((record - start) % AHEAD)
+        row, time = numbers[record], time if time == time else key.clock
         key.trail_rows[place], key.trail_times[place], key.records = row, time, key.records + 1
-        reading.read(key, values, record, sources, origin, work, trails[slot, place])
+        if not waiting:
+            reading.fetch(values, starts, stride, record, stop, ahead)
+        gaps, notable = reading.read(key, ahead[waiting], origin, rows, work, trails[slot, place], variables)
+        key.has_gaps |= gaps
         for column in range(variables if len(excused) else 0):
-            work[HEED, column] = sources[column] < 0 or not excused[sources[column], record]
-        if reading.take_steps(rows, work, variables):
+            work[HEED, column] = starts[column] < 0 or not excused[starts[column] + record * stride]
+        if notable:
             reading.refine(key, rows, work, records[slot], usuals[slot], origin, trails[slot])
-        relation.measure(rows, weights[slot], work, variables)
+        relation.predict(weights[slot], work, variables, gaps)
         surprise[record], broad, ratio = weighing.weigh(key, rows, work, variables)
         news = False
         if accept_after and (key.members or broad >= 0 or ratio > 1):
@@ -63,14 +77,14 @@ def scan(
             news = members.follow(key, rows, work, followed[slot], origin, broad, row, time)
         if key.records == key.precedent_at + rules.APART and not key.habitual:
             rules.file_precedent(key, trails[slot], precedents[slot])
-        weighing.learn(rows, work, variables)
+        weighing.learn(key, rows, work, variables)
         if relation.wants_sample(key):
             relation.learn(key, rows, covariance[slot], work, variables)
         if peaks.block_is_over(key):
             if relation.wants_fit(key):
                 relation.fit(key, rows, covariance[slot], weights[slot], variables)
             key.patience = accept_after if accept_after > 0 else limits.default_patience(key)
-            peaks.close_block(key, rows, past[slot], usuals[slot], state.at_home[slot], accept_after != 0)
+            peaks.close_block(key, rows, past[slot], usuals[slot], at_home[slot], accept_after != 0)
             peaks.summarise(key, rows, past[slot], records[slot], usuals[slot])
             limits.set_limits(key, rows, records[slot])
         if news:

@@ -1,5 +1,6 @@
 """What the kernels keep, in arrays whose first axis is the key and whose last is the variable.
 
+Arrays that are read in vectors have spare columns.
 Values are float32, less their variable's `origin`, so that a large offset costs no precision.
 """
 
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch.simd import WIDTH, aligned
+from anabranch.simd import NARROW, aligned
 
 KINDS = 10
 JUMP, BURST, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS = range(KINDS)
@@ -49,15 +50,16 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
 
 # The rows of `DetectorState.work`, which describe the record in hand. NaN stands for "not measured".
 RESIDUAL = 0
-VALUE, STEP, CENTRED, FILLED, HEED, BY_SEEN, RATIO, WORK_ROWS = range(KINDS, KINDS + 8)
+VALUE, STEP, CENTRED, FILLED, EXPECTED, HEED, BY_SEEN, RATIO, WORK_ROWS = range(KINDS, KINDS + 9)
 
+AHEAD = 8  # records that are fetched at once
 BLOCKS = 64
 TRAIL = 256
 PRECEDENTS = 32
-PANEL = 2 * WIDTH
+PANEL = 64
 DAY_SLOTS, WEEK_SLOTS = 200, 344
 LARGEST = 1e18  # its square is still a float32
-TINY = np.float32(1e-30)
+TINY = np.float32(1e-30)  # added to an average, it keeps that from sinking into slow subnormal numbers
 
 KEY = np.dtype(
     [
@@ -80,6 +82,9 @@ KEY = np.dtype(
         ("has_modes", "i8"),
         ("samples", "i8"),  # of the covariance
         ("next_fit", "i8"),
+        ("knows_day", "?"),  # whether an earlier day has this time. So for the week
+        ("knows_week", "?"),
+        ("has_gaps", "?"),
         ("limits", "f4", KINDS),
         ("mix_limit", "f4"),
         ("broad_limits", "f4", SUDDEN_KINDS),
@@ -132,7 +137,7 @@ MEMBERSHIP = np.dtype(
 
 
 class DetectorState(NamedTuple):
-    """The shapes are in `blank`. `work` belongs to no key."""
+    """The shapes are in `blank`. `work` and `ahead` belong to no key."""
 
     keys: NDArray[np.void]
     origin: NDArray[np.float64]
@@ -149,17 +154,21 @@ class DetectorState(NamedTuple):
     precedents: NDArray[np.float32]
     members: NDArray[np.void]
     work: NDArray[np.float32]
+    ahead: NDArray[np.float64]
 
 
-KEPT = DetectorState._fields[:-1]
+KEPT = DetectorState._fields[:-2]
 
 
 def blank(keys: int, variables: int) -> DetectorState:
     """Room for that many keys. It takes no memory until `clear` makes a key ready."""
-    width = -(-max(variables, 1) // WIDTH) * WIDTH
+    width = -(-max(variables, 1) // NARROW) * NARROW
+    others = min(width, PANEL)
+    if width % 128 == 0:
+        width += 16  # or all the rows would compete for a few sets of the processor's cache
     return DetectorState(
         keys=np.zeros(keys, KEY),
-        origin=np.zeros((keys, variables)),
+        origin=np.zeros((keys, width)),
         rows=aligned((keys, ROWS, width)),
         peaks=np.zeros((keys, BLOCKS, TRACKS, variables), np.float32),
         records=np.zeros((keys, KINDS, variables), np.float32),
@@ -167,12 +176,13 @@ def blank(keys: int, variables: int) -> DetectorState:
         at_home=np.zeros((keys, KINDS, variables), np.int64),
         days=np.zeros((keys, DAY_SLOTS, variables), np.float32),
         weeks=np.zeros((keys, WEEK_SLOTS, variables), np.float32),
-        covariance=aligned((keys, min(variables, PANEL), width)),
-        weights=aligned((keys, min(variables, PANEL), width)),
-        trail=np.zeros((keys, TRAIL, variables), np.float32),
-        precedents=np.zeros((keys, PRECEDENTS, variables), np.float32),
+        covariance=aligned((keys, others, width)),
+        weights=aligned((keys, others, width)),
+        trail=np.zeros((keys, TRAIL, width), np.float32),
+        precedents=np.zeros((keys, PRECEDENTS, width), np.float32),
         members=np.zeros((keys, variables), MEMBERSHIP),
         work=aligned((WORK_ROWS, width)),
+        ahead=aligned((AHEAD, width), np.float64),
     )
 
 

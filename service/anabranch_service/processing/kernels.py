@@ -1,51 +1,93 @@
 """Loads the pipeline's compiled code. After an install, that compiles it."""
 
 import gc
+import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from anabranch_service.hosting.startup import lasting_objects
 
-_NOTICE = "Compiling the kernels for this machine. This happens once, and takes under a minute."
-_CLUSTERING = "anabranch.stream.engine:warm_up"
-_WATCHING = "anabranch.incidents.detector:warm_up", "anabranch_service.processing.telemetry:warm_up"
+_NOTICE = "Compiling the kernels for this machine. This happens once, and takes about half a minute."
+_WARM_UPS = (  # in an order that gives two helpers equal work
+    "anabranch.stream.model:warm_up_clusters",
+    "anabranch_service.processing.telemetry:warm_up",
+    "anabranch.stream.engine:warm_up",
+    "anabranch.incidents.detector:warm_up",
+)
+
+
+class _LeftToOthers(Exception):
+    pass
 
 
 def load_kernels() -> None:
-    """Says so if they must be compiled. numba compiles on one core, so a second process then takes half."""
+    """Says so if they must be compiled. numba uses one core and much memory, so helper processes do that."""
     with lasting_objects():
-        from numba.core import event
-
-        class FirstCompilation(event.Listener):
-            began, helper = False, None
-
-            def on_start(self, _: Any) -> None:
-                if not self.began:
-                    self.began, self.helper = True, _begin_compiling(with_helper=warming == _CLUSTERING)
-
-            def on_end(self, _: Any) -> None:
-                pass
-
-        with event.install_listener("numba:compile", first := FirstCompilation()):
-            for warming in (_CLUSTERING, *_WATCHING):
-                resolve_name(warming)()
-                if first.helper:
-                    first.helper.wait()  # Whatever it did not cache is compiled here.
+        if all(_warm_up(name, may_compile=lambda kernel: False) for name in _WARM_UPS):
+            return
+        print(_NOTICE, file=sys.stderr, flush=True)
+        _compile_in_helpers()
+        for name in _WARM_UPS:
+            resolve_name(name)()  # Whatever they did not cache is compiled here.
+        gc.collect()
 
 
-def _begin_compiling(with_helper: bool) -> subprocess.Popen | None:
-    gc.enable()  # a compiler, unlike an import, makes garbage
-    print(_NOTICE, file=sys.stderr, flush=True)
-    command = [sys.executable, "-P", "-m", __name__]
-    return (
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        if with_helper
-        else None
-    )
+def _warm_up(name: str, may_compile: Callable[[str], bool]) -> bool:
+    """Gives up, with False, at the first kernel that is not cached and that it may not compile.
+
+    Kernels release the GIL, and their parts do not.
+    """
+    from numba.core import event
+
+    class Gate(event.Listener):
+        def on_start(self, started: Any) -> None:
+            kernel = started.data["dispatcher"]
+            if kernel.targetoptions.get("nogil") and not may_compile(
+                f"{kernel.__module__}.{kernel.__name__}"
+            ):
+                raise _LeftToOthers
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with suppress(_LeftToOthers), event.install_listener("numba:compile", Gate()):
+        resolve_name(name)()
+        return True
+    return False
+
+
+def _compile_in_helpers() -> None:
+    from anabranch.compiling import CAN_CACHE
+
+    if not CAN_CACHE:
+        return
+    with suppress(OSError), tempfile.TemporaryDirectory() as claims:
+        command, nothing = [sys.executable, "-P", "-m", __name__, claims], subprocess.DEVNULL
+        firsts = range(0, len(_WARM_UPS), 1 if (os.cpu_count() or 1) > 2 else 2)
+        for helper in [subprocess.Popen([*command, str(at)], stdin=nothing, stderr=nothing) for at in firsts]:
+            helper.wait()
+
+
+def _help(claims: Path, first: int) -> None:
+    """Goes round the warm-ups from `first`, and compiles the kernels that no other helper has claimed."""
+
+    def claim(kernel: str) -> bool:
+        with suppress(FileExistsError):
+            (claims / kernel).touch(exist_ok=False)
+            return True
+        return False
+
+    gc.disable()
+    for name in _WARM_UPS[first:] + _WARM_UPS[:first]:
+        _warm_up(name, claim)
+    os._exit(0)  # Freeing the compiler's objects would take a second.
 
 
 if __name__ == "__main__":
-    for name in _WATCHING:
-        resolve_name(name)()
+    _help(Path(sys.argv[1]), int(sys.argv[2]))

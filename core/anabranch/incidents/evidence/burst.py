@@ -1,12 +1,14 @@
 """Spikes that take a few records to build: the value less an average that follows it closely."""
 
+from typing import Any
+
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.shift import trail_behind
-from anabranch.incidents.state import BURST, CENTRED, DAMPING, FAST, MEAN, MEMBER, RESIDUAL, VALUE
-from anabranch.simd import load, magnitude, store, where
+from anabranch.incidents.state import CENTRED, DAMPING, FAST, MEAN, MEMBER, VALUE
+from anabranch.simd import load8, magnitude, where
 
 KIND = EvidenceKind(
     name="burst",
@@ -21,15 +23,11 @@ FOLLOWING = 2 / 17
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    fast = load(rows, (FAST, at))
-    nearer = magnitude(load(work, (CENTRED, at))) < magnitude(fast - load(rows, (MEAN, at)))
-    recovery = where(nearer, load(rows, (MEMBER, at)), 0)
-    store(
-        work,
-        (RESIDUAL + BURST, at),
-        (load(work, (VALUE, at)) - fast) * (1 - recovery) * load(rows, (DAMPING, at)),
-    )
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    fast = load8(rows, (FAST, at))
+    nearer = magnitude(load8(work, (CENTRED, at))) < magnitude(fast - load8(rows, (MEAN, at)))
+    recovery = where(nearer, load8(rows, (MEMBER, at)), 0)
+    return (load8(work, (VALUE, at)) - fast) * (1 - recovery) * load8(rows, (DAMPING, at))
 
 
 @leaf

@@ -1,13 +1,15 @@
 """A rise in missing values: whether the value is missing, less the usual share of gaps."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.level import follow
-from anabranch.incidents.state import GAP_SHARE, GAPS, RESIDUAL, SEEN, VALUE
-from anabranch.simd import load, spread, store, where
+from anabranch.incidents.state import GAP_SHARE, GAPS, SEEN, VALUE
+from anabranch.simd import load8, spread8, where
 
 KIND = EvidenceKind(
     name="gaps",
@@ -23,11 +25,11 @@ KIND = EvidenceKind(
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    value = load(work, (VALUE, at))
-    missing = where(value == value, 0, spread(np.float32(1)))
-    known = load(rows, (SEEN, at)) > 0
-    store(work, (RESIDUAL + GAPS, at), where(known, missing - load(rows, (GAP_SHARE, at)), np.nan))
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    value = load8(work, (VALUE, at))
+    missing = where(value == value, 0, spread8(1))
+    known = load8(rows, (SEEN, at)) > 0
+    return where(known, missing - load8(rows, (GAP_SHARE, at)), np.nan)
 
 
 @leaf

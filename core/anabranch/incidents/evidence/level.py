@@ -1,11 +1,13 @@
 """Small steps and ramps: the value less its long mean."""
 
+from typing import Any
+
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.state import BY_SEEN, CENTRED, LEVEL, MEAN, MEMBER, RESIDUAL
-from anabranch.simd import larger, load, store, where
+from anabranch.simd import larger, load8, store, where
 
 KIND = EvidenceKind(
     name="level",
@@ -19,16 +21,16 @@ MEMORY = 5_000.0
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    store(work, (RESIDUAL + LEVEL, at), load(work, (CENTRED, at)))
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    return load8(work, (CENTRED, at))
 
 
 @leaf
 def follow(rows: NDArray, work: NDArray, at: int, row: int, kind: int) -> None:
     """Moves the long mean in `row` by its residual. A variable in an incident teaches nothing."""
-    rate = (1 - load(rows, (MEMBER, at))) * larger(load(work, (BY_SEEN, at)), 1 / MEMORY)
-    change = rate * load(work, (RESIDUAL + kind, at))
-    store(rows, (row, at), load(rows, (row, at)) + where(change == change, change, 0))
+    rate = (1 - load8(rows, (MEMBER, at))) * larger(load8(work, (BY_SEEN, at)), 1 / MEMORY)
+    change = rate * load8(work, (RESIDUAL + kind, at))
+    store(rows, (row, at), load8(rows, (row, at)) + where(change == change, change, 0))
 
 
 @leaf

@@ -11,8 +11,16 @@ from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine, step
 from anabranch.incidents.evidence.kind import EvidenceKind
-from anabranch.incidents.state import CENTRED, FILLED, PANEL, RELATED, RELATION, RESIDUAL, RESOLUTION, SEEN
-from anabranch.simd import WIDTH, load, multiply_add, spread, store, where
+from anabranch.incidents.state import (
+    CENTRED,
+    EXPECTED,
+    FILLED,
+    PANEL,
+    RELATED,
+    RESOLUTION,
+    SEEN,
+)
+from anabranch.simd import NARROW, load8, multiply_add, spread8, store, where
 
 KIND = EvidenceKind(
     name="relation",
@@ -34,30 +42,31 @@ STEADY = 3  # values after which a variable is past any false start
 
 @routine
 def _predict(weights: NDArray, work: NDArray, variables: int) -> None:
-    for at in range(0, variables, WIDTH):
-        panel = at - at % PANEL
-        expected = spread(np.float32(0))
-        for other in range(min(PANEL, variables - panel)):
-            expected = multiply_add(
-                load(weights, (other, at)), work[FILLED, np.uint64(panel + other)], expected
-            )
-        store(work, (RESIDUAL + RELATION, at), expected)
+    for at in range(0, variables, NARROW):
+        store(work, (EXPECTED, at), spread8(0))
+    for first in range(0, variables, 4):
+        other = first & (PANEL - 1)
+        a, b = spread8(work[FILLED, np.uint64(first)]), spread8(work[FILLED, np.uint64(first + 1)])
+        c, d = spread8(work[FILLED, np.uint64(first + 2)]), spread8(work[FILLED, np.uint64(first + 3)])
+        for at in range(first - other, min(first - other + PANEL, variables), NARROW):
+            part = multiply_add(load8(weights, (other + 1, at)), b, load8(weights, (other, at)) * a)
+            rest = multiply_add(load8(weights, (other + 2, at)), c, load8(work, (EXPECTED, at)))
+            store(work, (EXPECTED, at), part + multiply_add(load8(weights, (other + 3, at)), d, rest))
 
 
 @leaf
-def measure(rows: NDArray, weights: NDArray, work: NDArray, variables: int) -> None:
-    """Leaves the centred values, with each gap filled by its prediction, in the row `FILLED`."""
-    gaps = 0
-    for at in range(0, variables, WIDTH):
-        centred = load(work, (CENTRED, at))
-        gaps |= (centred != centred) & (load(rows, (SEEN, at)) > 0)
-        store(work, (FILLED, at), where(centred == centred, centred, 0))
+def predict(weights: NDArray, work: NDArray, variables: int, gaps: bool) -> None:
+    """Sets the row `EXPECTED`. `FILLED` has the centred values, and each gap in it gets its prediction."""
     for _ in range(2 if gaps else 1):
         _predict(weights, work, variables)
-        for at in range(0, variables, WIDTH):
-            centred, expected = load(work, (CENTRED, at)), load(work, (RESIDUAL + RELATION, at))
-            store(work, (FILLED, at), where(centred == centred, centred, expected))
-            store(work, (RESIDUAL + RELATION, at), centred - expected + load(rows, (RELATED, at)))
+        for at in range(0, variables if gaps else 0, NARROW):
+            centred = load8(work, (CENTRED, at))
+            store(work, (FILLED, at), where(centred == centred, centred, load8(work, (EXPECTED, at))))
+
+
+@leaf
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    return load8(work, (CENTRED, at)) - load8(work, (EXPECTED, at)) + load8(rows, (RELATED, at))
 
 
 @leaf
@@ -74,15 +83,13 @@ def wants_fit(key: Any) -> bool:
 def learn(key: Any, rows: NDArray, covariance: NDArray, work: NDArray, variables: int) -> None:
     key.samples += 1
     rate = np.float32(1 / min(key.samples, MEMORY))
-    for at in range(0, variables, WIDTH):
-        store(work, (FILLED, at), where(load(rows, (SEEN, at)) > STEADY, load(work, (FILLED, at)), 0))
-    for at in range(0, variables, WIDTH):
-        panel, centred = at - at % PANEL, load(work, (FILLED, at))
+    for at in range(0, variables, NARROW):
+        store(work, (FILLED, at), where(load8(rows, (SEEN, at)) > STEADY, load8(work, (FILLED, at)), 0))
+    for at in range(0, variables, NARROW):
+        panel, centred = at - at % PANEL, load8(work, (FILLED, at)) * rate
         for other in range(min(PANEL, variables - panel)):
-            old = load(covariance, (other, at))
-            store(
-                covariance, (other, at), old + rate * (centred * work[FILLED, np.uint64(panel + other)] - old)
-            )
+            product = centred * work[FILLED, np.uint64(panel + other)]
+            store(covariance, (other, at), multiply_add(load8(covariance, (other, at)), 1 - rate, product))
 
 
 @step
@@ -107,14 +114,16 @@ def fit(key: Any, rows: NDArray, covariance: NDArray, weights: NDArray, variable
             inverse[one, one] = 1 + RIDGE + RIDGE_SAMPLES * used / samples
         for pivot in range(size):
             scale, inverse[pivot, pivot] = 1 / inverse[pivot, pivot], 1
-            for at in range(0, size, WIDTH):
-                store(inverse, (pivot, at), load(inverse, (pivot, at)) * scale)
+            for at in range(0, size, NARROW):
+                store(inverse, (pivot, at), load8(inverse, (pivot, at)) * scale)
             for one in range(size):
                 if one != pivot:
                     factor, inverse[one, pivot] = inverse[one, pivot], 0
-                    for at in range(0, size, WIDTH):
+                    for at in range(0, size, NARROW):
                         store(
-                            inverse, (one, at), load(inverse, (one, at)) - factor * load(inverse, (pivot, at))
+                            inverse,
+                            (one, at),
+                            load8(inverse, (one, at)) - factor * load8(inverse, (pivot, at)),
                         )
         for one in range(size):
             known = used > 1 and deviation[one] < np.inf

@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from anabranch.compiling import leaf, routine
 from anabranch.incidents.evidence.kind import EvidenceKind, Recent
 from anabranch.incidents.state import (
-    DAILY,
     DAMPING,
     DAY_HIGH,
     DAY_LOW,
     DAY_SLOTS,
     MEMBER,
-    RESIDUAL,
     SLOT_COUNT,
     SLOT_SUM,
     SUDDEN_KINDS,
@@ -26,9 +24,8 @@ from anabranch.incidents.state import (
     WEEK_HIGH,
     WEEK_LOW,
     WEEK_SLOTS,
-    WEEKLY,
 )
-from anabranch.simd import larger, load, smaller, store, where
+from anabranch.simd import larger, load8, smaller, store, where
 
 
 def _beyond(recent: Recent) -> NDArray[np.float64]:
@@ -59,18 +56,16 @@ ROUTINE = 1.2  # by which the broad rule must beat what this time held on both o
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    value = load(work, (VALUE, at))
-    day = smaller(larger(load(rows, (DAY_LOW, at)), value), load(rows, (DAY_HIGH, at)))
-    week = smaller(larger(load(rows, (WEEK_LOW, at)), value), load(rows, (WEEK_HIGH, at)))
-    store(work, (RESIDUAL + DAILY, at), value - day)
-    store(work, (RESIDUAL + WEEKLY, at), value - week)
+def measure(rows: NDArray, work: NDArray, at: int, low: int) -> Any:
+    """`low` is the row `DAY_LOW` or `WEEK_LOW`."""
+    value = load8(work, (VALUE, at))
+    return value - smaller(larger(load8(rows, (low, at)), value), load8(rows, (low + 1, at)))
 
 
 @leaf
 def learn(rows: NDArray, work: NDArray, at: int) -> None:
-    value, count = load(work, (VALUE, at)), load(rows, (SLOT_COUNT, at))
-    store(rows, (SLOT_SUM, at), load(rows, (SLOT_SUM, at)) + where(value == value, value, 0))
+    value, count = load8(work, (VALUE, at)), load8(rows, (SLOT_COUNT, at))
+    store(rows, (SLOT_SUM, at), load8(rows, (SLOT_SUM, at)) + where(value == value, value, 0))
     store(rows, (SLOT_COUNT, at), where(value == value, count + 1, count))
 
 
@@ -91,16 +86,19 @@ def tick(key: Any, time: float) -> bool:
 
 
 @routine
-def _widen(rows: NDArray, low: int, table: NDArray, tags: NDArray, centre: int, reach: int) -> None:
-    """Makes the rows `low` and `low + 1` cover the slots around `centre`."""
+def _widen(rows: NDArray, low: int, table: NDArray, tags: NDArray, centre: int, reach: int) -> bool:
+    """Makes the rows `low` and `low + 1` cover the slots around `centre`. False if none of them is known."""
+    known = False
     for slot in range(centre - reach, centre + reach + 1):
         place = slot % len(tags)
         if tags[place] == slot:
+            known = True
             for column in range(table.shape[1]):
                 value = table[place, column]
                 if value < np.inf:
                     rows[low, column] = rows[low, column] if rows[low, column] < value else value
                     rows[low + 1, column] = rows[low + 1, column] if rows[low + 1, column] > value else value
+    return known
 
 
 @routine
@@ -134,13 +132,16 @@ def turn(key: Any, rows: NDArray, days: NDArray, weeks: NDArray, usual: NDArray)
     for column in range(variables):
         rows[DAY_LOW, column] = rows[DAY_HIGH, column] = np.nan
         rows[WEEK_LOW, column] = rows[WEEK_HIGH, column] = np.nan
+    key.knows_day = key.knows_week = False
     if age > SLOTS_A_DAY + 1:
         # numba would compile `_widen` anew for each literal.
         day, week, day_reach, week_reach = np.int64(DAY_LOW), np.int64(WEEK_LOW), np.int64(REACH), np.int64(1)
         for back in range(1, 3):
-            _widen(rows, day, days, key.day_tags, slot - back * SLOTS_A_DAY, day_reach)
-            _widen(rows, week, weeks, key.week_tags, slot // 4 - back * HOURS_A_WEEK, week_reach)
-        _widen(rows, day, weeks, key.week_tags, slot // 4 - HOURS_A_WEEK, week_reach)
+            key.knows_day |= _widen(rows, day, days, key.day_tags, slot - back * SLOTS_A_DAY, day_reach)
+            key.knows_week |= _widen(
+                rows, week, weeks, key.week_tags, slot // 4 - back * HOURS_A_WEEK, week_reach
+            )
+        key.knows_day |= _widen(rows, day, weeks, key.week_tags, slot // 4 - HOURS_A_WEEK, week_reach)
     _expect_jumps(key, rows, days, usual)
 
 

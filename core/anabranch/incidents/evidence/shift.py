@@ -1,11 +1,13 @@
 """Steps in a variable that wanders: the value less an average that follows it."""
 
+from typing import Any
+
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
-from anabranch.incidents.state import BY_SEEN, RESIDUAL, SHIFT, SLOW, VALUE
-from anabranch.simd import larger, load, store, where
+from anabranch.incidents.state import BY_SEEN, SLOW, TINY, VALUE
+from anabranch.simd import larger, load8, multiply_add, store, where
 
 KIND = EvidenceKind(
     name="shift",
@@ -19,15 +21,17 @@ FOLLOWING = 2 / 129
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    store(work, (RESIDUAL + SHIFT, at), load(work, (VALUE, at)) - load(rows, (SLOW, at)))
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    return load8(work, (VALUE, at)) - load8(rows, (SLOW, at))
 
 
 @leaf
 def trail_behind(rows: NDArray, work: NDArray, at: int, row: int, rate: float) -> None:
     """Moves the average in `row` toward the value."""
-    average = load(rows, (row, at))
-    moved = average + larger(load(work, (BY_SEEN, at)), rate) * (load(work, (VALUE, at)) - average)
+    average = load8(rows, (row, at))
+    moved = multiply_add(
+        larger(load8(work, (BY_SEEN, at)), rate), load8(work, (VALUE, at)) + TINY - average, average
+    )
     store(rows, (row, at), where(moved == moved, moved, average))
 
 

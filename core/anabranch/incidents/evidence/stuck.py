@@ -1,12 +1,14 @@
 """A sensor that sticks: for how many records its value has not changed."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind, Recent
-from anabranch.incidents.state import REPEATS, RESIDUAL, STEP, STUCK
-from anabranch.simd import load, store, where
+from anabranch.incidents.state import REPEATS, STEP
+from anabranch.simd import load8, store, where
 
 
 def _repeats_to_the_end(recent: Recent) -> NDArray[np.float64]:
@@ -28,8 +30,8 @@ KIND = EvidenceKind(
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    step, before = load(work, (STEP, at)), load(rows, (REPEATS, at))
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    step, before = load8(work, (STEP, at)), load8(rows, (REPEATS, at))
     repeats = where(step == 0, before + 1, step * 0)
-    store(work, (RESIDUAL + STUCK, at), repeats)
     store(rows, (REPEATS, at), where(step == step, repeats, before))
+    return repeats

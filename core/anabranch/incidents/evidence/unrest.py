@@ -1,13 +1,15 @@
 """A sensor that grows noisy or calm: the size of its steps less their mean."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.level import follow
-from anabranch.incidents.state import PACE, RESIDUAL, RESOLUTION, STEP, UNREST
-from anabranch.simd import larger, load, magnitude, smaller, store
+from anabranch.incidents.state import PACE, RESOLUTION, STEP, UNREST
+from anabranch.simd import larger, load8, magnitude, smaller
 
 KIND = EvidenceKind(
     name="unrest",
@@ -23,10 +25,10 @@ LARGEST_STEP = 4.0  # in paces, so that one spike is no unrest
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> None:
-    pace = load(rows, (PACE, at))
-    most = LARGEST_STEP * larger(pace, load(rows, (RESOLUTION, at)))
-    store(work, (RESIDUAL + UNREST, at), smaller(magnitude(load(work, (STEP, at))), most) - pace)
+def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+    pace = load8(rows, (PACE, at))
+    most = LARGEST_STEP * larger(pace, load8(rows, (RESOLUTION, at)))
+    return smaller(magnitude(load8(work, (STEP, at))), most) - pace
 
 
 @leaf
