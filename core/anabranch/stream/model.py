@@ -190,18 +190,18 @@ class Model:
         """Samples the group. The full space looks for peaks if that is due, and so does one subspace."""
         if self.settings.threshold:
             return
-        sample, (full, *subspaces) = self.sample, self.spaces
+        sample, spaces = self.sample, self.spaces
         sample.add(values, self.settings.seed)
-        due = [space for space in subspaces if space.landscape.due <= sample.seen]
-        survey = Survey(
-            sample=sample, scale=self.scale, steps=self.variables["step"], seed=self.settings.seed
-        )
-        if full.landscape.due <= sample.seen:
-            survey.find_steps()
-            if full.look(survey):
-                self._listed = None
-        if due and min(due, key=lambda space: space.landscape.due).look(survey):
-            self._listed = None
+        dues = [space.landscape.due for space in spaces]
+        rows = [0, dues.index(min(dues[1:]), 1)] if len(spaces) > 1 else [0]
+        for row in [row for row in rows if dues[row] <= sample.seen]:
+            survey = Survey(
+                sample=sample, scale=self.scale, steps=self.variables["step"], seed=self.settings.seed
+            )
+            if not row:
+                survey.find_steps()
+            if spaces[row].look(survey) and self._listed is not None:
+                enlist(self._listed, row, spaces[row].kept)
 
     def cluster(
         self, work: Workspace, values: NDArray[np.float64], pane: slice, gaps: bool

@@ -18,6 +18,8 @@ PANE_RECORDS = 10_240
 
 def panes(records: int) -> list[slice]:
     """Runs of about equal length that start on whole blocks."""
+    if records <= PANE_RECORDS:
+        return [slice(0, records)]
     number, blocks = -(-records // PANE_RECORDS), blocks_for(records)
     return [
         slice(pane * blocks // number * WIDTH, min((pane + 1) * blocks // number * WIDTH, records))

@@ -15,12 +15,12 @@ def flags_among(ordered: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def rounding_steps(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
     """The step to which each variable is rounded, or 0. Most gaps between its values are one step."""
-    with np.errstate(all="ignore"):
-        gaps = np.diff(ordered, axis=1)
-    levels, steps = (gaps > 0).sum(axis=1) + 1, np.zeros(len(ordered))
+    levels, steps = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + 1, np.zeros(len(ordered))
     repeating = (levels >= LEAST_LEVELS) & (2 * levels < ordered.shape[1])
     for variable in np.flatnonzero(repeating & ~flags_among(ordered)):
-        own = np.sort(gaps[variable][gaps[variable] > 0])
+        with np.errstate(all="ignore"):
+            gaps = np.diff(ordered[variable])
+        own = np.sort(gaps[gaps > 0])
         if own[len(own) // 2] / 1.5 < own[0]:
             steps[variable] = own[0]
     return steps

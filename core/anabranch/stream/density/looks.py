@@ -47,11 +47,14 @@ class Survey:
         blocks = aligned((blocks_for(len(held)), len(columns), WIDTH))
         scale_records(values, scale, blocks)
         points = blocks.transpose(1, 0, 2).reshape(len(columns), -1)[:, : len(held)]
-        if not (known := np.abs(values) < HUGE).all():
-            fill_gaps(points.T, ~known.T)
+        if not -HUGE < values.min() <= values.max() < HUGE:
+            fill_gaps(points.T, ~(np.abs(values) < HUGE).T)
         random = np.random.default_rng([self.seed, self.sample.seen])
         blur = np.maximum(2 * scale[:, STEP], FLOOR).astype(np.float32)
-        points = points + blur[:, None] * (random.random(points.shape, np.float32) - 0.5)
+        noise = random.random(points.shape, np.float32)
+        noise -= 0.5
+        noise *= blur[:, None]
+        points = np.add(points, noise, out=noise)
         # A line with no width falls apart at its widest gap.
         return (
             np.vstack([points, FLOOR * random.random(points.shape, np.float32)])

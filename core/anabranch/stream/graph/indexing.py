@@ -41,6 +41,22 @@ def _join(marks: Labels, main: Integers, one: int, other: int) -> int:
     return kept
 
 
+@leaf
+def _join_others(
+    entries: Integers, marks: Labels, left: Integers, main: Integers, ball: int, mark: int
+) -> int:
+    """Unites the new ball with each component of `marks` that the entries reach. Returns its mark then."""
+    for entry in entries:
+        block = entry >> WIDTH
+        while True:
+            strangers = entry & ~(left[block] | main[block]) & (load(marks, block * WIDTH) != mark)
+            if not strangers:
+                break
+            other = widen(marks[block * WIDTH + first(strangers)])
+            mark = other if mark == ball else _join(marks, main, mark, other)
+    return mark
+
+
 @routine
 def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integers, main: Integers) -> int:
     """Makes balls until it pays to pack the records that are `left`, and returns how many those are.
@@ -54,9 +70,10 @@ def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integer
         while not left[earliest]:
             earliest += 1
         ball = _open_ball(balls, points, earliest * WIDTH + first(left[earliest]))
+        swept = widen(0)
         for block in range(len(points)):
-            sweep.entries[block] = block << WIDTH | ALL
-        number = keep_within(points, balls.query, limit, sweep, len(points))
+            swept = enter(sweep.entries, swept, block, ALL if main[block] != ALL else 0)
+        number = keep_within(points, balls.query, limit, sweep, swept)
         begin, in_main, others = listed, 0, 0
         for index in range(number):
             entry = sweep.entries[index]
@@ -66,14 +83,8 @@ def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integer
             in_main |= entry & main[block]
             others |= entry & ALL & ~(left[block] | main[block])
         mark = 0 if in_main else ball
-        for entry in sweep.entries[: number if others else 0]:
-            block = entry >> WIDTH
-            while True:
-                strangers = entry & ~(left[block] | main[block]) & (load(marks, block * WIDTH) != mark)
-                if not strangers:
-                    break
-                other = widen(marks[block * WIDTH + first(strangers)])
-                mark = other if mark == ball else _join(marks, main, mark, other)
+        if others:
+            mark = _join_others(sweep.entries[:number], marks, left, main, ball, mark)
         reach = spread(ZERO)
         for index in range(listed - begin):
             entry = balls.entries[np.uint64(begin + index)]
@@ -87,7 +98,15 @@ def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integer
             else:
                 main[block] |= entry & ALL
         balls.radii[ball], balls.starts[ball + 1] = math.sqrt(greatest(reach)), listed
-        wasted += (len(points) - size // WIDTH) * (points.shape[1] + 2) - LINKING_COST
+        # The blocks that lie wholly in the main component can show nothing but a link to it.
+        if mark and swept < len(points):
+            number = widen(0)
+            for block in range(len(points)):
+                number = enter(sweep.entries, number, block, ALL if main[block] == ALL else 0)
+            swept = len(points)
+            if keep_within(points, balls.query, limit, sweep, number):
+                _join(marks, main, mark, widen(0))
+        wasted += (swept - size // WIDTH) * (points.shape[1] + 2) - LINKING_COST
     for ball in range(balls.number[0]):
         entry = balls.entries[balls.starts[ball]]
         balls.homes[ball] = 0 if entry & main[entry >> WIDTH] else marks[lowest(entry)]

@@ -41,14 +41,20 @@ def _keep(sweep: Sweep, kept: int, entry: int, squares: Singles, limit: float) -
 
 
 @leaf
-def _begin(points: Singles, query: Singles, limit: float, sweep: Sweep, number: int, end: int) -> int:
-    """Sums over the first few variables: three blocks at a time, or the loop would cost the most."""
+def _extend(
+    points: Singles, query: Singles, limit: float, sweep: Sweep, number: int, begin: int, end: int
+) -> int:
+    """Adds some variables to the sums: of three blocks at a time, or each would wait for its last term."""
     entries, kept = sweep.entries, 0
     entries[np.uint64(number)] = entries[np.uint64(number + 1)] = entries[0] & ~ALL
     for index in range(0, number, 3):
         a, b, c = entries[np.uint64(index)], entries[np.uint64(index + 1)], entries[np.uint64(index + 2)]
         to_a = to_b = to_c = spread(ZERO)
-        for variable in range(end):
+        if begin:
+            at = np.uint64(index * WIDTH)
+            to_a, to_b = load(sweep.squares, at), load(sweep.squares, at + np.uint64(WIDTH))
+            to_c = load(sweep.squares, at + np.uint64(2 * WIDTH))
+        for variable in range(np.uint64(begin), np.uint64(end)):
             value = query[variable]
             to_a, to_b = _grow(to_a, points, a, variable, value), _grow(to_b, points, b, variable, value)
             to_c = _grow(to_c, points, c, variable, value)
@@ -63,15 +69,10 @@ def keep_within(points: Singles, query: Singles, limit: float, sweep: Sweep, num
     returns how many entries are left."""
     width = points.shape[1]
     done = width if width < 2 * FIRST_LOOK else FIRST_LOOK
-    number = _begin(points, query, limit, sweep, number, done)
+    number = _extend(points, query, limit, sweep, number, np.int64(0), done)
     while number and done < width:
-        kept, end = 0, min(FIRST_LOOK * done, width)
-        for index in range(number):
-            entry, squares = sweep.entries[index], load(sweep.squares, index * WIDTH)
-            for variable in range(done, end):
-                squares = _grow(squares, points, entry, variable, query[np.uint64(variable)])
-            kept = _keep(sweep, kept, entry, squares, limit)
-        number, done = kept, end
+        end = min(FIRST_LOOK * done, width)
+        number, done = _extend(points, query, limit, sweep, number, done, end), end
     return number
 
 

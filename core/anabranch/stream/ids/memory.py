@@ -90,7 +90,7 @@ def land(
         possible, start = scale_if_near(memory, slot, scale, columns, limit * SLACK, start, remembered)
         unsure = 0
         if possible:
-            best = spread(ENDLESS)
+            best = spread(np.nextafter(limit, ENDLESS))
             take(remembered, first(possible), medoid)
             extent = math.sqrt(greatest(where(possible, squared_distances(remembered, 0, medoid), ZERO)))
             for block in range(ball_blocks(balls)):
@@ -103,7 +103,7 @@ def land(
                     close &= close - 1
                     take(balls.centres, ball, query)
                     squares = squared_distances(remembered, 0, query)
-                    better = (squares <= limit) & (squares < best)
+                    better = squares < best
                     best, landed = where(better, squares, best), where(better, homes[ball], landed)
                     unsure |= squares <= ((threshold + balls.radii[ball]) * SLACK) ** 2
             unsure &= possible & (landed < ZERO)
