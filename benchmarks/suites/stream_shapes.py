@@ -2,6 +2,9 @@
 
 One core, the whole method with no setting, beside MiniBatchKMeans (k = 10, `partial_fit` and `labels_`) on
 the same groups as float32. MiniBatchKMeans finds no subspaces, outliers or changes, and only ten clusters.
+A young stream looks for peaks and measures its spacing most often, so each is timed twice: over the number
+of groups that its row names, and over as many once three times that many have gone by. Each figure is the
+better of two streams.
 """
 
 import time
@@ -11,7 +14,7 @@ import numpy as np
 
 from anabranch import SubspaceStream
 from benchmarks.harness import Row, one_core
-from benchmarks.suites.stream_method import anabranch, k_means, rate
+from benchmarks.suites.stream_method import k_means, rate
 from testbed.data import blobs, blocks
 from testbed.kdd99_quality import groups_of
 
@@ -38,15 +41,24 @@ SHAPES = [
     ("1,000 variables, 250 subspaces", blocks, 1_000, 1_000, 20),
     ("40 variables in blobs, groups of 50", blobs, 40, 50, 1_000),
     ("40 variables in blobs, groups of 10,000", blobs, 40, 10_000, 30),
-    ("40 variables in blobs, groups of 100,000", blobs, 40, 100_000, 10),
-    ("40 variables, 10 subspaces, groups of 100,000", blocks, 40, 100_000, 10),
-    ("5 variables in blobs, groups of 100,000", blobs, 5, 100_000, 10),
+    ("40 variables in blobs, groups of 100,000", blobs, 40, 100_000, 5),
+    ("40 variables, 10 subspaces, groups of 100,000", blocks, 40, 100_000, 5),
+    ("5 variables in blobs, groups of 100,000", blobs, 5, 100_000, 5),
     ("40 variables, 5% outliers", with_outliers, 40, 1_000, 100),
     ("40 variables, 5% outliers, groups of 100,000", with_outliers, 40, 100_000, 2),
     ("10 variables, 25% outliers, groups of 10,000", partial(with_outliers, share=0.25), 10, 10_000, 10),
     ("10 log-normal variables, groups of 10,000", heavy_tails, 10, 10_000, 30),
     ("20 variables, 300 clusters, groups of 5,000", many_clusters, 20, 5_000, 20),
 ]
+
+
+def quarters(groups):
+    """The seconds that one stream takes over each quarter of the groups."""
+    stream, ends = SubspaceStream(), [time.perf_counter()]
+    for group in groups:
+        stream.update(group)
+        ends.append(time.perf_counter())
+    return np.diff(ends[:: len(groups) // 4])
 
 
 def long_run(random):
@@ -75,7 +87,9 @@ def rows():
     random = np.random.default_rng(1)
     with one_core():
         for case, make, variables, size, number in SHAPES:
-            groups = groups_of(make(random, size * number, variables), size)
-            peer = rate(k_means, [group.astype(np.float32) for group in groups], 2)
-            yield Row(case, rate(anabranch, groups, 2), "records/s", "MiniBatchKMeans", peer)
+            groups = groups_of(make(random, 4 * size * number, variables), size)
+            peer = rate(k_means, [group.astype(np.float32) for group in groups[:number]], 2)
+            young, *_, settled = size * number / np.minimum(quarters(groups), quarters(groups))
+            yield Row(f"{case}: first {number:,} groups", young, "records/s", "MiniBatchKMeans", peer)
+            yield Row(f"{case}: settled", settled, "records/s", "MiniBatchKMeans", peer)
         yield long_run(random)

@@ -5,6 +5,7 @@ spread over all lanes. A comparison gives a mask: an integer whose bit i is the 
 But for `aligned`, these names work only inside kernels, and check no bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,7 @@ intrinsic: Any = extending.intrinsic  # numba's own annotation counts the typing
 
 def aligned(shape: tuple[int, ...], dtype: type = np.float32) -> NDArray:
     """Zeros that start on a cache line. A vector load across two lines takes twice as long."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -139,15 +140,17 @@ def _each(name: str) -> Any:
     return intrinsic(infer)
 
 
-def _across(emit: Callable[..., Any]) -> Any:
+def _fold(builder: Any, emit: Callable[..., Any], vector: Any) -> Any:
     """Folds the lanes in halves: a fixed order, so sums are the same on every processor."""
+    while (half := vector.type.count // 2) > 0:
+        picks = (ir.Constant(ir.VectorType(_I32, half), list(range(at, at + half))) for at in (0, half))
+        vector = emit(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+    return builder.extract_element(vector, _I32(0))
 
+
+def _across(emit: Callable[..., Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = values[0]
-        while (half := vector.type.count // 2) > 0:
-            picks = (ir.Constant(ir.VectorType(_I32, half), list(range(at, at + half))) for at in (0, half))
-            vector = emit(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
-        return builder.extract_element(vector, _I32(0))
+        return _fold(builder, emit, values[0])
 
     return intrinsic(lambda typing, lanes: (lanes.dtype(lanes), lower))
 
@@ -333,7 +336,15 @@ def borrow(typing: Any, array: Any) -> Any:
 @intrinsic
 def count(typing: Any, mask: Any) -> Any:
     """How many lanes the mask holds."""
-    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = getattr(values[0], "lane_flags", None)
+        if flags is None or flags.operands[0].type.element != ir.DoubleType() or _has_mask_registers(context):
+            return builder.ctpop(values[0])
+        # Packing the flags of doubles into a mask would take longer than adding them up.
+        return builder.neg(_fold(builder, ir.IRBuilder.add, builder.sext(flags, ir.VectorType(_I64, WIDTH))))
+
+    return types.int64(types.int64), lower
 
 
 @intrinsic

@@ -25,7 +25,7 @@ def random(request):
     return np.random.default_rng(request.param)
 
 
-@pytest.mark.parametrize("shape", [(30, 1), (33, 3), (501, 40)])
+@pytest.mark.parametrize("shape", [(30, 1), (33, 3), (501, 40), (70, 200)])
 def test_the_neighbours_are_those_of_a_sort(random, shape):
     points = random.random(shape, np.float32)
     (found, squares), (nearest, distances) = nearest_neighbours(points.T), reference.neighbours(points)

@@ -11,9 +11,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from anabranch import SubspaceStream
 from anabranch.stream.explain import scaled
+from anabranch.stream.model import Model
 from anabranch.stream.results import ProfileRow
 from tests.stream import naive
-from tests.stream.streams import CORNERS, SQUARE, blobs, blocks, run
+from tests.stream.streams import CORNERS, SQUARE, blobs, blocks, in_fours, run, subspaces_of
 
 SHAPES = {
     "normal": lambda random, shape: random.normal(size=shape),
@@ -126,6 +127,48 @@ def test_links_carry_the_correlation_of_the_clipped_values():
         assert r == pytest.approx(expected[one, other], abs=1e-3)
 
 
+def test_a_large_groups_links_come_from_a_sample_that_no_period_misleads():
+    group = blocks(np.random.default_rng(0), np.arange(8), records=20_480)
+    group[::10, 4] = group[::10, 0]
+    stream, (result,) = run([group])
+    assert subspaces_of(result) == in_fours(np.arange(8))
+    for one, other, r in stream.window.links:
+        assert r == pytest.approx(naive.correlation(group)[one, other], abs=0.03)
+
+
+@pytest.mark.parametrize("change", ["regrouped", "one joins", "one leaves", "two flags pair up", "one idles"])
+@pytest.mark.parametrize("variables", [32, 200])
+def test_sketches_notice_a_change_of_subspaces_when_exact_correlations_do(monkeypatch, variables, change):
+    random = np.random.default_rng(0)
+    groups = [blocks(random, np.arange(variables)) for _ in range(12)]
+    for number, group in enumerate(groups):
+        group[:, -4:] = random.normal(size=(1_000, 4))
+        group[:, -2:] = random.random((1_000, 2)) < 0.06
+        if number >= 5 and change == "regrouped":
+            group[:] = np.roll(group, 2, axis=1)
+        elif number >= 5:
+            column, values = {
+                "one joins": (-3, group[:, 0] + 0.8 * group[:, -3]),
+                "one leaves": (0, group[:, 0] + 2.3 * random.normal(size=1_000)),
+                "two flags pair up": (-1, group[:, -2]),
+                "one idles": (0, 0),
+            }[change]
+            group[:, column] = values
+
+    def layouts():
+        return [(result.restructured, result.window, subspaces_of(result)) for result in run(groups)[1]]
+
+    sketched, review = layouts(), Model._review
+    monkeypatch.setattr(
+        Model, "_review", lambda model, work, records, exactly: review(model, work, records, True)
+    )
+    assert sketched == layouts()
+    assert [number for number, layout in enumerate(sketched) if layout[0]][:2] == [
+        0,
+        6 if change == "regrouped" else 8,
+    ]
+
+
 @pytest.mark.parametrize("variables", [4, 10, 30])
 def test_the_threshold_is_twice_the_spacing(variables):
     group = np.random.default_rng(0).normal(size=(1_000, variables))
@@ -181,6 +224,19 @@ def test_breakers_are_those_that_a_plain_regression_misses():
     misses = naive.misses(group)
     assert set(np.flatnonzero(misses > 5.4)) <= set(subspace.breakers) <= set(np.flatnonzero(misses > 4.6))
     assert len(subspace.breakers) > 8
+
+
+def test_a_large_groups_breakers_and_medoids_are_near_the_naive_ones():
+    random = np.random.default_rng(0)
+    group = blocks(random, np.arange(4), records=9_000)
+    group[::150, 0] += random.uniform(1, 4, 60)
+    result = SubspaceStream(threshold=5).update(group)
+    misses, breakers = naive.misses(group), set(result.subspaces[0].breakers)
+    assert set(np.flatnonzero(misses > 5.5)) <= breakers <= set(np.flatnonzero(misses > 4.5))
+    assert len(breakers) > 25
+    points = scaled(group, result.profile)
+    distances = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    assert distances[result.full.clusters[0, 2]] < np.quantile(distances, 0.01)
 
 
 def test_a_provisional_label_is_that_of_a_record_within_the_threshold():

@@ -63,7 +63,7 @@ def add_square(squares: Singles, gap: Singles) -> Singles:
 def squared_distances(points: Singles, block: int, query: Singles) -> Singles:
     squares = spread(ZERO)
     for variable in range(points.shape[1]):
-        squares = add_square(squares, load(points, (block, variable, 0)) - query[variable])
+        squares = add_square(squares, query[variable] - load(points, (block, variable, 0)))
     return squares
 
 

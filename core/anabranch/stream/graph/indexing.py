@@ -77,26 +77,26 @@ def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integer
         begin, in_main, others = listed, 0, 0
         for index in range(number):
             entry = sweep.entries[index]
-            block = np.uint64(entry >> WIDTH)
+            at = np.uint64(entry >> WIDTH)
             balls.near.entries[np.uint64(listed - begin)] = index
-            listed = enter(balls.entries, listed, entry >> WIDTH, entry & left[block])
-            in_main |= entry & main[block]
-            others |= entry & ALL & ~(left[block] | main[block])
+            listed = enter(balls.entries, listed, entry >> WIDTH, entry & left[at])
+            in_main |= entry & main[at]
+            others |= entry & ALL & ~(left[at] | main[at])
         mark = 0 if in_main else ball
         if others:
             mark = _join_others(sweep.entries[:number], marks, left, main, ball, mark)
         reach = spread(ZERO)
         for index in range(listed - begin):
             entry = balls.entries[np.uint64(begin + index)]
-            block = np.uint64(entry >> WIDTH)
-            left[block] &= ~entry
+            at = np.uint64(entry >> WIDTH)
+            left[at] &= ~entry
             size -= count(entry & ALL)
             fill(balls.owners, (entry >> WIDTH) * WIDTH, entry, ball)
             reach = larger(reach, where(entry, load(sweep.squares, balls.near.entries[index] * WIDTH), ZERO))
             if mark:
                 fill(marks, (entry >> WIDTH) * WIDTH, entry, mark)
             else:
-                main[block] |= entry & ALL
+                main[at] |= entry & ALL
         balls.radii[ball], balls.starts[ball + 1] = math.sqrt(greatest(reach)), listed
         # The blocks that lie wholly in the main component can show nothing but a link to it.
         if mark and swept < len(points):

@@ -31,7 +31,7 @@ def enter(entries: Integers, number: int, block: int, mask: int) -> int:
 
 @leaf
 def _grow(squares: Singles, points: Singles, entry: int, variable: int, value: float) -> Singles:
-    return add_square(squares, load(points, (entry >> WIDTH, variable, 0)) - value)
+    return add_square(squares, value - load(points, (entry >> WIDTH, variable, 0)))
 
 
 @leaf

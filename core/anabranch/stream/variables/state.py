@@ -133,7 +133,11 @@ def survey(
         lanes = where(finite, lanes, np.nan)
         store(column, start, lanes)
         size += count(finite)
-        lowest, highest = smaller(lowest, lanes), larger(highest, lanes)
+    # Apart, since each of these takes half of AVX2's registers.
+    for start in range(0, length, WIDTH):
+        lowest = smaller(lowest, load(column, start))
+    for start in range(0, length, WIDTH):
+        highest = larger(highest, load(column, start))
     variable.activity = 0.0
     if size == 0:
         return 0
