@@ -7,6 +7,7 @@ from typing import Any
 
 from bokeh.core.json_encoder import serialize_json
 from bokeh.document import Document
+from bokeh.model.util import collect_models
 from bokeh.models.widgets import Widget
 from bokeh.resources import Resources
 from markupsafe import Markup
@@ -63,10 +64,17 @@ def live_page(
 def offline_page(screen: Screen) -> str:
     """The whole page with all its scripts. Python callbacks do nothing in it; `CustomJS` works."""
     document = Document()
-    body = fill(document, screen)
+    # A document would walk all linked figures again for each of them, to attach models that never change.
+    with document.models.freeze():
+        body = fill(document, screen)
+        models = collect_models(*body.models)
+        for model in models:
+            THEME.apply_to_model(model)
+        content = document.to_json(deferred=False)
+        document.clear()
     assets = _SHELL_ASSETS + screen.assets
     # Bokeh would choose its own parts, but by walking every model once more.
-    widgets = any(isinstance(model, Widget) for model in document.models)
+    widgets = any(isinstance(model, Widget) for model in models)
     bokeh = Resources(
         "inline", log_level="warn", components=["bokeh", "bokeh-widgets"] if widgets else ["bokeh"]
     ).js_raw
@@ -80,7 +88,7 @@ def offline_page(screen: Screen) -> str:
         access="",
         styles=_tags("<style>{}</style>", (Markup(p.read_text("utf-8")) for p in _of_kind(assets, ".css"))),
         scripts=_tags("<script>{}</script>", (Markup(s.replace("</script", r"<\/script")) for s in scripts)),
-        documents=script_json(serialize_json({"report": document.to_json(deferred=False)})),
+        documents=script_json(serialize_json({"report": content})),
     )
 
 

@@ -39,9 +39,10 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
         part = _in_own_frame(decoded(part), frames)
         part = onto(part, [dim for dim in part.dims if role(part, dim) not in STACKED_ROLES], axes)
         flat = set(part.dims) & set(axes)
+        bounds = {str(axis.attrs.get("bounds")) for axis in part.coords.variables.values()}
         for name in (*part.data_vars, *part.indexes):
             variable = part.variables[name]
-            if variable.dtype.kind not in "fiub" or len(flat & set(variable.dims)) < 2:
+            if variable.dtype.kind not in "fiub" or name in bounds or len(flat & set(variable.dims)) < 2:
                 rest.setdefault(name, variable)
                 continue
             key = name

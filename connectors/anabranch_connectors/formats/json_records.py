@@ -158,7 +158,7 @@ class JsonRecords:
         if self._keys_are_new:
             return None  # a struct is slow to make, and would be out of date at once
         variables = set(self._columns.variables)
-        named = zip(self._shape.items(), _names(self._shape), strict=True)
+        named = zip(self._shape.items(), _names(tuple(self._shape)), strict=True)
         return _typed(tuple((path, numeric and name in variables) for (path, numeric), name in named))
 
 
@@ -215,7 +215,7 @@ def _typed(shape: tuple[tuple[KeyPath, bool], ...]) -> _Typed | None:
                 kind,
                 msgspec.json.Decoder(kind),
                 [(attributes[path], numeric) for path, numeric in shape],
-                _names(dict(shape)),
+                _names(tuple(path for path, _ in shape)),
                 # For flat records, three times as fast as NumPy's conversion. "?" takes any value.
                 Struct("=" + "".join("d" if numeric else "?7x" for _, numeric in shape))
                 if all(len(path) == 1 for path, _ in shape)
@@ -238,7 +238,9 @@ def _flattened_pieces(
         arrays = [_array([row.get(path) for row in rows]) for path in paths]
         for path, array in zip(paths, arrays, strict=True):
             shape[path] = shape.get(path, True) and array.type != pa.string()
-        return Piece(pa.table(arrays, _names(paths)), np.array(lines, np.int64), flaws, unit, dict(roles))
+        return Piece(
+            pa.table(arrays, _names(tuple(paths))), np.array(lines, np.int64), flaws, unit, dict(roles)
+        )
 
     for number, record in _one_by_one(records):
         if is_telegraf(record):
@@ -288,7 +290,8 @@ def _flattened(
     return flat
 
 
-def _names(paths: Iterable[KeyPath]) -> list[str]:
+@lru_cache(maxsize=32)
+def _names(paths: tuple[KeyPath, ...]) -> list[str]:
     return unique_names([".".join(map(str, path)).encode(errors="replace").decode() for path in paths])
 
 

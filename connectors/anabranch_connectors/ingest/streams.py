@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from email.message import Message
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -60,12 +61,10 @@ class Ingest:
 
     def body(self, data: bytes, content_type: str | None = None) -> list[Batch]:
         """Reads a request's body, and numbers its records from 0. After an `InputError`, store nothing."""
-        header = Message()
-        header["content-type"] = content_type or "application/octet-stream"
-        encoding = header.get_content_charset(self.options.encoding)
-        self.columns.options = replace(self.options, encoding=encoding)
+        media_type, charset = _content_type(content_type or "application/octet-stream")
+        self.columns.options = self.options if charset is None else replace(self.options, encoding=charset)
         with naming("the body"):
-            hint, self.notices = choosing.suggested_by(header.get_content_type()), []
+            hint, self.notices = choosing.suggested_by(media_type), []
             read = self.in_memory(data, "the body", hint, notices=self.notices)
             batches = list(oldest_first(read, "the body", self.notices, can_turn=True))
         self.watch_order(batches, were_turned=batches[0] is not read[0])
@@ -139,6 +138,13 @@ class Ingest:
                 break
         if held:
             raise _unreadable(held[0].rejected[0], self.columns)
+
+
+@lru_cache(maxsize=64)
+def _content_type(text: str) -> tuple[str, str | None]:
+    header = Message()
+    header["content-type"] = text
+    return header.get_content_type(), header.get_content_charset()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ GAPS = (
     *("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 )
 FLOAT, INTEGER, TEXT = pa.float64(), pa.int64(), pa.string()
+_arrow_type = cache(pa.from_numpy_dtype)
 PROBED_CELLS = 32
 APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
 HEXADECIMAL = "^0x[0-9a-f]{1,16}$"
@@ -139,7 +140,7 @@ def floats(cells: pa.Array) -> NDArray[np.float64]:
 def as_arrow(values: NDArray[np.number]) -> pa.Array:
     """Without `pa.array`, which imports pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), [None, buffer])
 
 
 def strings(cells: pa.Array) -> pa.Array:

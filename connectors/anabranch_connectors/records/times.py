@@ -89,5 +89,7 @@ def from_local(seconds: NDArray[np.float64], zone: float | ZoneInfo) -> NDArray[
 
 def is_falling(seconds: NDArray[np.float64], fewest_steps: int = 5) -> bool:
     """Whether they run newest first. A few that are out of order, either way, change nothing."""
+    if len(seconds) <= fewest_steps:
+        return False
     steps = np.diff(seconds[np.isfinite(seconds)])
     return bool(np.count_nonzero(steps < 0) >= max(fewest_steps, 4 * int(np.sum(steps > 0))))

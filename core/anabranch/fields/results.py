@@ -22,18 +22,16 @@ _WGS84 = {
 }
 
 
-def input_coordinates(result: xr.Dataset, layout: GridLayout) -> dict[Hashable, xr.Variable]:
+def input_coordinates(
+    axes: Mapping[Hashable, xr.Variable], layout: GridLayout
+) -> dict[Hashable, xr.Variable]:
     """What `like_input` needs. A result's own x, y or z may lie between the nodes."""
     found: dict[Hashable, xr.Variable] = {}
     places, nodes = layout.places, {}
     for role, dim in layout.dims.items():
-        if role not in result.indexes:
+        if role not in axes:
             continue
-        own, values, at = (
-            layout.coordinates[role].values,
-            result.variables[role].values,
-            layout.positions[dim],
-        )
+        own, values, at = layout.coordinates[role].values, axes[role].values, layout.positions[dim]
         source, raw = places.dataset.variables.get(dim), values
         if np.array_equal(own, values):
             nodes[role] = np.arange(len(own))

@@ -88,8 +88,10 @@ class Fields:
         """
         result = xr.Dataset(data, attrs=self.data.attrs | attrs)
         fitting = [d for d, size in self.data.sizes.items() if result.sizes.get(d) == size and d not in data]
-        result = result.assign_coords({dim: self.data[dim] for dim in fitting})
-        return result.assign_coords(input_coordinates(result, self.layout))
+        axes = {dim: self.data.variables[dim] for dim in fitting}
+        return result.assign_coords(
+            axes | input_coordinates({**result.coords.variables, **axes}, self.layout)
+        )
 
 
 def vector_field(

@@ -4,9 +4,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csc_array
 from scipy.spatial import KDTree
 
 from anabranch.errors import InputError
+
+
+def group_sums(groups: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """(count, fields): the weighted sums of the rows of `values` in each group, in one pass."""
+    return csc_array((weights, groups, np.arange(len(groups) + 1)), (count, len(groups))) @ values
+
+
+def group_means(groups: np.ndarray, weights: np.ndarray, values: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Likewise their means. A group with no weight keeps its row of `usual`."""
+    totals = np.bincount(groups, weights, len(usual))[:, None]
+    return np.divide(group_sums(groups, weights, values, len(usual)), totals, usual.copy(), where=totals > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +51,7 @@ class Histogram:
 
     def centroids(self, fine: "Histogram", rows: np.ndarray) -> np.ndarray:
         """Like `centres`, but the mean of the bins of `fine` within each. `rows` are their rows here."""
-        centroids = self.centres.copy()
-        masses = np.bincount(rows, fine.counts, len(centroids))
-        for field, values in enumerate(fine.centres.T):
-            sums = np.bincount(rows, fine.counts * values, len(centroids))
-            np.divide(sums, masses, out=centroids[:, field], where=masses > 0)
-        return centroids
+        return group_means(rows, fine.counts, fine.centres, self.centres)
 
     def coarsened(self, parts: int) -> tuple["Histogram", np.ndarray]:
         """With `parts` bins along each field made one, and the row there of each bin here."""

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
+from anabranch.volume.bins import group_means
 from anabranch.volume.tree import ClusterTree
 
 VALLEY = 3.0
@@ -37,15 +38,14 @@ def segments_of(tree: ClusterTree, points: np.ndarray, rows: np.ndarray, shares:
     # Weighing by density keeps a centre near its peak, however long the segment's tail is.
     pull = shares * (tree.histogram.counts[rows] / tree.histogram.counts.max()) ** 2
     centres = tree.histogram.indices[tree.peak_bins[:modes]] + 0.5
+    # Points with no say need a segment only in the last round.
+    voting = (
+        contests if shares.all() else [(members[shares[members] > 0], rivals) for members, rivals in contests]
+    )
     for turn in range(ROUNDS):
-        weights = pull if turn else pull * (own < modes)
-        totals = np.bincount(found, weights, modes)
-        for field, values in enumerate(points.T):
-            np.divide(
-                np.bincount(found, weights * values, modes), totals, centres[:, field], where=totals > 0
-            )
-        for members, rivals in contests:
-            found[members] = rivals[_nearest(points[members], centres[rivals])]
+        centres = group_means(found, pull if turn else pull * (own < modes), points, centres)
+        for members, rivals in contests if turn == ROUNDS - 1 else voting:
+            found[members] = rivals[_nearest(points.take(members, axis=0), centres[rivals])]
     overreach = np.bincount(own, shares * (found != own), len(tree))
     return np.where((own < modes) & (overreach[own] <= MOST_OVERREACH), own, found).astype(np.int32)
 

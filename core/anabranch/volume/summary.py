@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from anabranch.fields import Fields
-from anabranch.volume.bins import Histogram
+from anabranch.volume.bins import Histogram, group_means, group_sums
 from anabranch.volume.labelling import VolumeTree
 from anabranch.volume.tree import ClusterTree
 
@@ -76,21 +76,14 @@ def segment_figures(
     tree: ClusterTree, subbins: Histogram, segments: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """By cluster id: the share of the sub-bins that `segments` gives to it, and their mean in each field."""
-    weights = subbins.shares
-    shares = np.bincount(segments, weights, len(tree))
-    sums = np.column_stack(
-        [np.bincount(segments, weights * values, len(tree)) for values in subbins.centres.T]
-    )
     peaks = tree.histogram.centres[tree.peak_bins]  # for a mode that lies wholly between the nodes
-    return shares, np.divide(sums, shares[:, None], out=peaks, where=shares[:, None] > 0)
+    means = group_means(segments, subbins.shares, subbins.centres, peaks)
+    return np.bincount(segments, subbins.shares, len(tree)), means
 
 
 def cluster_means(tree: ClusterTree, centroids: np.ndarray) -> np.ndarray:
     """(cluster, field): the mean of each cluster with its descendants, from its bins' centroids."""
-    shares = tree.histogram.shares
-    sums = np.column_stack(
-        [np.bincount(tree.cluster_of_bin, shares * values, len(tree)) for values in centroids.T]
-    )
+    sums = group_sums(tree.cluster_of_bin, tree.histogram.shares, centroids, len(tree))
     for cluster in reversed(tree.family(tree.root.id)[1:]):
         sums[tree.clusters[cluster].parent] += sums[cluster]
     return sums / np.array([[cluster.share] for cluster in tree.clusters])

@@ -17,8 +17,10 @@ from bokeh.models import (
     DataRange1d,
     HoverTool,
     Image,
+    Line,
     LinearColorMapper,
     PlainText,
+    Quad,
     SingleIntervalTicker,
 )
 from bokeh.models.annotations.legends import ColorBar
@@ -122,29 +124,38 @@ def map_frame(
         **(defaults | options),
     )
     frame.grid.visible = False
-    extent = frame.quad(west, east, north, south, fill_alpha=0, line_alpha=0, nonselection_alpha=0)
+    # Each model adds to a page's cost. `add_glyph` makes one glyph, where `quad` or `line` would make five.
+    box = Quad(left=west, right=east, top=north, bottom=south, fill_alpha=0, line_alpha=0)
+    extent = frame.add_glyph(ColumnDataSource({"row": [0]}), box)
     for span in ranges:
         span.update(range_padding=0, renderers=[*span.renderers, extent])  # type: ignore[attr-defined]
     if frame.match_aspect:
         limits = {"shape": shape, "least": MIN_FRAME_HEIGHT, "most": frame.frame_height}
         frame.js_on_change("inner_width", CustomJS(args=limits, code=_FIT_HEIGHT))
-    for axis, coordinate in ((frame.xaxis, x), (frame.yaxis, y)):
-        if sides := _compass(coordinate):
-            axis.formatter = CustomJSTickFormatter(args={"sides": sides}, code=_DEGREES)
-            ticks = [
-                AdaptiveTicker(max_interval=20),
-                *(SingleIntervalTicker(interval=step) for step in (30, 60, 90)),
-            ]
-            axis.ticker = CompositeTicker(tickers=ticks, desired_num_ticks=5)
-        else:
+    ticker = None
+    for place, coordinate in (("below", x), ("left", y)):
+        axis = getattr(frame, place)[0]
+        if not (sides := _compass(coordinate)):
             axis.axis_label = PlainText(text=with_units(str(coordinate.name), coordinate))
+        elif like:
+            other = getattr(like, place)[0]
+            axis.update(formatter=other.formatter, ticker=other.ticker)
+        else:
+            ticker = ticker or _degree_ticker()
+            axis.update(formatter=CustomJSTickFormatter(args={"sides": sides}, code=_DEGREES), ticker=ticker)
     _add_coastlines(frame, field, (west, east, south, north), like)
     return frame
+
+
+def _degree_ticker() -> CompositeTicker:
+    wide = (SingleIntervalTicker(interval=step) for step in (30, 60, 90))
+    return CompositeTicker(tickers=[AdaptiveTicker(max_interval=20), *wide], desired_num_ticks=5)
 
 
 def _coastlines_of(field: xr.DataArray, extent: Extent) -> np.ndarray | None:
     if (
         tuple(field.dims) == ("y", "x")
+        and field.x.attrs.get("standard_name") != "longitude"  # which spares loading pyproj
         and (crs := crs_of(field.coords.to_dataset()))
         and (crs.is_projected or crs.is_derived)
     ):
@@ -155,18 +166,18 @@ def _coastlines_of(field: xr.DataArray, extent: Extent) -> np.ndarray | None:
 def _add_coastlines(
     frame: plotting.figure, field: xr.DataArray, extent: Extent, like: plotting.figure | None
 ) -> None:
-    # Linked maps share one copy of the points.
+    # Linked maps share one copy of the points, and the glyphs.
     renderers: Any = like.renderers if like else ()
-    if drawn := [line for line in renderers if line.name == "coastlines"]:
-        source = drawn[0].data_source
-    elif (points := _coastlines_of(field, extent)) is not None:
+    lines = [(line.data_source, line.glyph) for line in renderers if line.name == "coastlines"]
+    if not like and (points := _coastlines_of(field, extent)) is not None:
         source = ColumnDataSource({"x": points[0], "y": points[1]}, syncable=False)
-    else:
-        return
-    # A dark line on a pale one shows on every colour.
-    for colour, width, alpha in (("white", 2.4, 0.5), (INK, 0.9, 1.0)):
-        style: dict[str, Any] = {"color": colour, "line_width": width, "alpha": alpha, "line_join": "round"}
-        frame.line("x", "y", source=source, level="annotation", name="coastlines", **style)
+        # A dark line on a pale one shows on every colour.
+        lines = [
+            (source, Line(line_color=colour, line_width=width, line_alpha=alpha, line_join="round"))
+            for colour, width, alpha in (("white", 2.4, 0.5), (INK, 0.9, 1.0))
+        ]
+    for source, glyph in lines:
+        frame.add_glyph(source, glyph, level="annotation", name="coastlines")
 
 
 class ImagePanel:

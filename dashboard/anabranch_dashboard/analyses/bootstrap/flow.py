@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from bokeh import plotting
-from bokeh.models import ColumnDataSource, CustomJS
+from bokeh.models import ColumnDataSource, CustomJS, MultiLine
 from bokeh.palettes import Viridis256
 
 from anabranch_dashboard.analyses.parts import ImagePanel, image_data, is_geographic
@@ -28,7 +28,7 @@ class FlowMap(ImagePanel):
     ) -> None:
         super().__init__(grid, title, PALETTE, 0, 1, like, **options)
         self.lines = ColumnDataSource({"xs": [], "ys": []}, syncable=False, name=f"{self.figure.name} lines")
-        self.figure.multi_line("xs", "ys", source=self.lines, color="white", alpha=0.9, line_width=1)
+        self.figure.add_glyph(self.lines, MultiLine(line_color="white", line_alpha=0.9, line_width=1))
         models = {"figure": self.figure, "field": self.source, "lines": self.lines}
         args = {"map": models | {"spherical": is_geographic(grid)}}
         self.source.js_on_change("data", CustomJS(args=args, code="AnabranchFlow.redraw(map, 0)"))
