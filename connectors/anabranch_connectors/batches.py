@@ -1,5 +1,6 @@
 """What a reader hands on: a run of records, what their columns are for, and what had to be set aside."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -93,6 +94,13 @@ class Batch:
         if self.rejected:
             return np.delete(positions, [item.position - self.start for item in self.rejected])
         return positions
+
+    def renumbered(self, start: int, stop: int, place: Callable[[int], int]) -> "Batch":
+        """With another range of positions. `place` gives the new position of each old one."""
+        rejected = [replace(item, position=place(item.position)) for item in self.rejected]
+        rejected.sort(key=lambda item: item.position)
+        blemished = sorted(map(place, self.blemished))
+        return replace(self, start=start, stop=stop, rejected=rejected, blemished=blemished)
 
     def between(self, start: int, stop: int) -> "Batch":
         """The part between two of its positions."""

@@ -2,7 +2,6 @@ import pytest
 
 from anabranch.stream.engine import warm_up
 from anabranch_connectors.client import Client
-from testbed.browser import chromium
 from testbed.plant import plant
 from testbed.service import Service
 
@@ -11,12 +10,6 @@ from testbed.service import Service
 def kernels():
     """Compiled once, so that the processes that the tests start find them cached."""
     warm_up()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import xarray as xr
 
 from anabranch import ensemble
 from anabranch_service.jobs.commands.local import run_here
-from testbed.browser import chromium, click_at, visit, wait_until_drawn
+from testbed.browser import click_at, visit, wait_until_drawn
 from testbed.ensemble_page import column, model, redrawing
 from testbed.jobs import AT_FULL_PRIORITY, finished_job, job_when
 from testbed.service import Service
@@ -16,12 +16,6 @@ from tests.ensemble.flows import cartesian
 def service(tmp_path_factory):
     with Service(tmp_path_factory.mktemp("service"), env=AT_FULL_PRIORITY) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

@@ -184,3 +184,10 @@ def test_the_outer_ring_weighs_less_by_its_distance():
     result = ensemble.analyze(ensemble.double_gyre(columns=21, members=3), rings=2, points=11)
     weights = 1 / np.hypot(*np.indices((5, 5)) - 2).clip(1e-9) * (np.arange(25).reshape(5, 5) != 12)
     assert result.nu[5, 7] == pytest.approx(np.average(result.lu[3:8, 5:10], weights=weights), rel=1e-4)
+
+
+def test_a_vertical_wind_that_cannot_move_paths_between_model_levels_is_named():
+    flat = ensemble.double_gyre(columns=11, members=3).expand_dims(hybrid=[0.5, 0.9])
+    flat = flat.assign(w=flat.u.assign_attrs(units="m/s")).assign_coords(x=flat.x.assign_attrs(units="m"))
+    notes = ensemble.analyze(flat, points=11).attrs["notes"]
+    assert 'Paths stay on one level, since the units of "w" give no speed along "hybrid"' in notes

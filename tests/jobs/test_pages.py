@@ -1,26 +1,19 @@
 import re
 
 import numpy as np
-import pytest
 import xarray as xr
 
 from anabranch import bootstrap
 from anabranch.bootstrap.examples import forecast, piv
 from anabranch_dashboard import notebook
 from anabranch_service.jobs.commands.local import run_here
-from testbed.browser import chromium, click_at, point_at, visit, wait_until_drawn
+from testbed.browser import click_at, point_at, visit, wait_until_drawn
 from testbed.jobs import ENDLESS, finished_job, job_when, submit
 from testbed.waiting import wait_for
 from tests.jobs.conftest import vortex_file
 
 HOSTILE = "<img src=x onerror=alert(1)> $$x$$.nc"
 MODEL = "Bokeh.documents[0].get_model_by_name"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 def image(page, name):

@@ -28,6 +28,13 @@ def test_a_topic_may_start_with_a_message_that_is_no_json_beside_one_of_many_rec
     assert decoded.messages.tolist() == [0, 1, 1]
 
 
+def test_a_very_long_cell_says_nothing_of_the_decimal_mark():
+    rows = [f"{row};{row},5" for row in range(50)]
+    rows[25] = f"25;0{'va' * 200_000}.5"
+    *_, batch = Ingest().body("\n".join(["a;b", *rows]).encode())
+    assert batch.table["b"][-1].as_py() == 49.5
+
+
 @pytest.mark.parametrize("key", ["DX", "MAP_PROJ", "TRUELAT1"])
 @pytest.mark.parametrize("value", ["30 km", [1.0, 2.0]], ids=["text", "list"])
 def test_an_attribute_that_must_be_a_number_is_named(key, value):

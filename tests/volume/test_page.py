@@ -10,7 +10,7 @@ from anabranch import volume
 from anabranch_connectors.jobs.request import Task
 from anabranch_dashboard.analyses.screen import write_report
 from anabranch_service.jobs.commands.local import run_here
-from testbed.browser import chromium, click_at, point_at, visit
+from testbed.browser import click_at, point_at, visit
 from testbed.jobs import AT_FULL_PRIORITY, finished_job
 from testbed.service import Service
 from testbed.volume_page import choose, pictures, settled
@@ -22,12 +22,6 @@ ON_SCREEN = """() => {
     const {choice, grid} = Volume.slices;
     return Array.from(grid.atoms, (atom) => choice.stop.ids[choice.of[atom]]);
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import xarray as xr
 
 from anabranch import InputError
 from anabranch.fields.axes import role_named
-from anabranch.fields.lazy import Box, lazy_variable
+from anabranch.fields.lazy import lazy_variable
 
 _MESHES = {"x", "y", "z", "xx", "yy", "zz", "lon", "lat", "longitude", "latitude"}
 
@@ -36,11 +36,7 @@ def _member(path: Path, name: str) -> np.ndarray:
 
 def _lazy_member(path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype) -> xr.Variable:
     whole = cache(partial(_member, path, name))  # a compressed array cannot be read in part
-
-    def read(box: Box) -> np.ndarray:
-        return whole()[box]
-
-    return lazy_variable(dict(zip(_dims(name, shape), shape, strict=True)), dtype, read)
+    return lazy_variable(dict(zip(_dims(name, shape), shape, strict=True)), dtype, lambda box: whole()[box])
 
 
 def open_npz(path: Path) -> list[xr.Dataset]:

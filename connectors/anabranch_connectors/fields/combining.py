@@ -20,7 +20,7 @@ from anabranch.fields.gaps import values_at
 from anabranch.fields.lazy import computed
 from anabranch.fields.places import Places
 from anabranch.fields.variables import REFUSAL
-from anabranch_connectors.fields.stacking import APART, STACKED_ROLES, Piece, onto, role, stack
+from anabranch_connectors.fields.stacking import APART, STACKED_ROLES, FilePart, onto, role, stack
 
 
 def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
@@ -29,7 +29,7 @@ def combine(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
         return parts[0][1]
     axes: dict[Hashable, xr.DataArray] = {}
     frames: dict[Any, list[Any]] = defaultdict(list)
-    pieces: dict[Hashable, list[Piece]] = defaultdict(list)
+    pieces: dict[Hashable, list[FilePart]] = defaultdict(list)
     rest: dict[Hashable, xr.Variable] = {}
     held = [list(part.data_vars) for _, part in parts]
     single_steps = any("valid_time" in part.coords and not part["valid_time"].ndim for _, part in parts)
@@ -118,7 +118,7 @@ def _in_own_frame(part: xr.Dataset, frames: dict[Any, list[Any]]) -> xr.Dataset:
     )
 
 
-def _whole(group: Sequence[Piece]) -> xr.DataArray:
+def _whole(group: Sequence[FilePart]) -> xr.DataArray:
     try:
         return stack(group) if len(group) > 1 else group[0][1]
     except InputError as error:

@@ -58,10 +58,8 @@ def open_nifti(path: Path) -> list[xr.Dataset]:
         raise InputError(
             f"{path.name} has {len(shape)} dimensions. At most x, y, z, time and components are read."
         )
-    orientation, (units, time_units) = (
-        _Orientation.of(affine[:3, :3], affine[:3, 3], shape),
-        header.get_xyzt_units(),
-    )
+    orientation = _Orientation.of(affine[:3, :3], affine[:3, 3], shape)
+    units, time_units = header.get_xyzt_units()
     sizes = dict(zip((*orientation.names, "time", "component"), shape, strict=False))
     attrs = {"units": "mm" if units == "unknown" else units}
     coordinates: dict[str, Any] = {
@@ -181,10 +179,8 @@ def open_vtk(path: Path) -> list[xr.Dataset]:
     coordinates = {
         axis: places_along(orientation.nodes[axis], file.on_cells) for axis in orientation.names[::-1]
     }
-    sizes, names = (
-        {axis: len(values) for axis, values in coordinates.items()},
-        [a.GetName() for a in file.arrays],
-    )
+    sizes = {axis: len(values) for axis, values in coordinates.items()}
+    names = [array.GetName() for array in file.arrays]
     hidden = {
         "vtkValidPointMask": lambda flags: flags == 0,
         "vtkGhostType": lambda flags: flags & (32 if file.on_cells else 2) != 0,

@@ -13,6 +13,7 @@ from anabranch import InputError
 
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _TITLE = re.compile(r"(.*?)\s*(?:[\[(](.*)[\])]|\s(\S+/\S+|[mcu]?m|pixels?|px))?")
+_LONGEST_HEADER = 4_000  # characters of a line: the search for its titles takes the square of that
 _MOTION = r"(vel(ocity)?|disp(lacement)?|comp(onent)?)"
 _COLUMNS = {
     "x": r"x|x.?(pos|coord)[a-z]*|(pos|coord)[a-z]*.?x",
@@ -155,7 +156,7 @@ def open_piv(path: Path) -> list[xr.Dataset]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         above = []
         while (first := file.readline()) and not _is_data(first):
-            above.append(first.removesuffix("\n"))
+            above.append(first[:_LONGEST_HEADER].removesuffix("\n"))
         body = first + file.read()
     if not body:
         raise InputError(

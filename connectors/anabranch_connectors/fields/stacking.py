@@ -16,7 +16,7 @@ from anabranch.fields.lazy import Data, computed, reordered, take
 STACKED_ROLES = ("member", "time", "z")
 APART = "!"  # ends the name of an axis that no other file can share, whatever its coordinates
 
-Piece = tuple[Path, xr.DataArray]
+FilePart = tuple[Path, xr.DataArray]
 
 
 def role(data: xr.Dataset | xr.DataArray, name: Hashable) -> str | None:
@@ -100,7 +100,7 @@ def _differing(paths: Sequence[Path], arrays: list[xr.DataArray]) -> dict[Hashab
     return along
 
 
-def stack(group: Sequence[Piece]) -> xr.DataArray:
+def stack(group: Sequence[FilePart]) -> xr.DataArray:
     """Along the members, times and levels that differ, or else in the order of the files."""
     paths, arrays = [path for path, _ in group], [array for _, array in group]
     along, first, origin = _differing(paths, arrays), arrays[0], paths[0].name

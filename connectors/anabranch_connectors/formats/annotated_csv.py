@@ -9,7 +9,7 @@ from anabranch.errors import InputError
 from anabranch_connectors.formats import series
 from anabranch_connectors.formats.contract import Content, Format
 from anabranch_connectors.formats.json_records import JsonRecords
-from anabranch_connectors.records.pieces import Flaw, Piece
+from anabranch_connectors.records.pieces import Flaw, Piece, with_roles
 
 _START = re.compile(rb'\s*+"?(?:#(?:group|datatype|default)"?,|"?,"?result"?,"?table"?,)')
 _BOOKKEEPING = ("", "result", "table", "_start", "_stop", "_time", "_measurement", "_field", "_value")
@@ -18,7 +18,7 @@ _NUMERIC = ("double", "long", "unsignedLong", "boolean")
 
 def _read(content: Content) -> Iterator[Piece]:
     pieces = JsonRecords(content.columns).from_values(_records(content), "line")
-    for piece in series.with_roles(pieces, series.LONG_ROLES):
+    for piece in with_roles(pieces, series.LONG_ROLES):
         if series.NAME not in piece.table.column_names:  # pivoted, with a column for each field
             for name in piece.table.column_names:
                 piece.roles.setdefault(name, "value")

@@ -41,9 +41,8 @@ class Content:
 
     def seekable(self) -> IO[bytes]:
         """For a format that keeps its index at the end."""
-        if self.file and not self.head.startswith(
-            b"PK"
-        ):  # an archive may hold a workbook, which starts alike
+        # An archive may hold a workbook, which starts alike.
+        if self.file and not self.head.startswith(b"PK"):
             at = self.file.tell()
             self.file.seek(0)
             is_plain = self.file.read(4) == self.head[:4]

@@ -174,11 +174,8 @@ def _without_blank_rows(piece: Piece, block: ByteBlock, layout: TableLayout) -> 
         first = pc.utf8_length(pc.utf8_trim_whitespace(piece.table.column(0)))
     suspects = np.flatnonzero(~(numbers.floats(first.combine_chunks()) > 0))
     lines = block.data.split(b"\n") if len(suspects) else []
-    filler = f"{layout.separator}{layout.quote} \t".encode()
     blank = [
-        row
-        for row, line in zip(suspects.tolist(), (piece.lines[suspects] - block.first).tolist(), strict=True)
-        if not lines[line].strip(filler)
+        row for row in suspects.tolist() if _is_blank(lines[piece.lines[row] - block.first].decode(), layout)
     ]
     if not blank:
         return piece

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import math
 import select
@@ -34,14 +35,6 @@ UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
     b"PK\x03\x04": lambda file: _only_member(seekable(file)),
     **{b"BZh%d1AY&" % level: bz2.open for level in range(1, 10)},
-}
-
-MARKED_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
 }
 
 
@@ -163,7 +156,8 @@ def _only_member(file: IO[bytes]) -> IO[bytes]:
 def in_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     """Text in UTF-8 is passed on unchecked: the parsers set aside just the lines that are not."""
     head, chunks = peek(chunks, shows_kind)
-    encoding = next((name for mark, name in MARKED_ENCODINGS.items() if head.startswith(mark)), encoding)
+    if (marked := json.detect_encoding(head)) in ("utf-8-sig", "utf-16", "utf-32"):  # by a byte order mark
+        encoding = marked
     if codecs.lookup(encoding).name.startswith("utf-8"):
         yield next(chunks).removeprefix(codecs.BOM_UTF8)
         yield from chunks

@@ -1,13 +1,12 @@
 """The KDD Cup 1999 network data: a table with no header, whose names and label are known."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from anabranch_connectors.formats.contract import Content, Format, filled_lines
 from anabranch_connectors.formats.delimited import table_pieces
 from anabranch_connectors.formats.table_layout import table_layout
-from anabranch_connectors.records.pieces import Piece
+from anabranch_connectors.records.pieces import Piece, with_roles
 
 NAMES = (
     "duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes", "land", "wrong_fragment",
@@ -22,8 +21,8 @@ NAMES = (
 
 
 def _read(content: Content) -> Iterator[Piece]:
-    for piece in table_pieces(content, partial(table_layout, columns=content.columns, usual_names=NAMES)):
-        yield replace(piece, roles={"label": "label"})
+    pieces = table_pieces(content, partial(table_layout, columns=content.columns, usual_names=NAMES))
+    return with_roles(pieces, {"label": "label"})
 
 
 KDD99 = Format(read=_read, variant_of="csv", split=filled_lines)

@@ -12,7 +12,7 @@ from anabranch_connectors.config.reading import MAX_DOCUMENT_BYTES
 from anabranch_connectors.formats import series
 from anabranch_connectors.formats.contract import Content, Format
 from anabranch_connectors.formats.json_records import JsonRecords
-from anabranch_connectors.records.pieces import Piece
+from anabranch_connectors.records.pieces import Piece, with_roles
 
 _ANSWER = re.compile(rb'\s*+\{.{0,200}?"(?:resultType|errorType)"\s*+:', re.S)
 _EXPOSITION = re.compile(rb"\s*+# (?:HELP [a-zA-Z_:][\w:]*[ \n]|TYPE [a-zA-Z_:][\w:]* [a-z]+\s)")
@@ -104,7 +104,7 @@ def _pieces(samples: Iterable[Sample], content: Content, roles: dict[str, Stated
         record[name] = value
     in_order = (records[place] for place in sorted(records))
     pieces = JsonRecords(content.columns).from_values(enumerate(in_order, 1))
-    return series.with_roles(pieces, {series.TIME: "time", series.SOURCE: "key", **roles})
+    return with_roles(pieces, {series.TIME: "time", series.SOURCE: "key", **roles})
 
 
 QUERY_ANSWER = Format(read=_read_answer, recognises=lambda content: _ANSWER.match(content.head))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from cramjam import DecompressionError, snappy
 
 from anabranch.errors import InputError
 from anabranch_connectors.formats import series
@@ -33,20 +34,13 @@ _MESSAGES = {
 def _message(name: str) -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-    file, field = (
-        descriptor_pb2.FileDescriptorProto(name="remote.proto", syntax="proto3"),
-        descriptor_pb2.FieldDescriptorProto,
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="remote.proto", syntax="proto3")
     for message, fields in _MESSAGES.items():
         described = file.message_type.add(name=message)
         for attribute, (number, declared) in fields.items():
             *repeated, kind = declared.split()
-            typed = (
-                {"type": "TYPE_MESSAGE", "type_name": kind}
-                if kind in _MESSAGES
-                else {"type": f"TYPE_{kind.upper()}"}
-            )
-            label = field.LABEL_REPEATED if repeated else field.LABEL_OPTIONAL
+            typed = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            label = "LABEL_REPEATED" if repeated else "LABEL_OPTIONAL"
             described.field.add(name=attribute, number=number, label=label, **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
@@ -54,15 +48,9 @@ def _message(name: str) -> Any:
 
 
 def _unpacked(data: bytes) -> bytes:
-    """Snappy's block states its own size first, as a varint."""
-    size = 0
-    for place, byte in enumerate(data[:5]):
-        size |= (byte & 127) << 7 * place
-        if byte < 128:
-            break
-    if size > _MOST_EXPANSION * len(data):
+    if snappy.decompress_raw_len(data) > _MOST_EXPANSION * len(data):
         raise ValueError("it is not Snappy")
-    return pa.decompress(data, size, "snappy", asbytes=True)
+    return bytes(snappy.decompress_raw(data))
 
 
 @lru_cache(maxsize=200_000)
@@ -82,7 +70,7 @@ def _read(content: Content) -> Iterator[Piece]:
             for named in (_named(tuple(one.labels), by),)
             for sample in one.samples
         ]
-    except (DecodeError, OSError, ValueError) as error:
+    except (DecodeError, DecompressionError, ValueError) as error:
         raise InputError(f"it is not a remote write of Prometheus's ({error}).") from None
     if request.symbols:
         raise InputError("it is remote write 2.0. Set protobuf_message: prometheus.WriteRequest.")

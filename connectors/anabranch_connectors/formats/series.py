@@ -1,10 +1,9 @@
 """What the formats of time-series systems share: which tags name a machine, and which a variable."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from anabranch_connectors.batches import StatedRole
-from anabranch_connectors.records.pieces import Piece
 
 TIME, SOURCE, NAME, VALUE = "time", "source", "name", "value"
 LONG_ROLES: dict[str, StatedRole] = {TIME: "time", SOURCE: "key", NAME: "name", VALUE: "value"}
@@ -37,12 +36,6 @@ def identify(
 
 def variable_name(measurement: str, field: str, suffix: str) -> str:
     return (measurement if field == VALUE else f"{measurement}.{field}") + suffix
-
-
-def with_roles(pieces: Iterable[Piece], roles: Mapping[str, StatedRole]) -> Iterator[Piece]:
-    for piece in pieces:
-        piece.roles = {**roles, **piece.roles}
-        yield piece
 
 
 def epoch_seconds(stamp: Any) -> Any:

@@ -1,9 +1,9 @@
 """Turns a topic's messages into batches. The parsing itself is that of files and request bodies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import chain, groupby, starmap
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.formats.choosing import formats
 from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.records.columns import Columns
-from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS
+from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, Piece
 
 _NAME = "the message"
 _REGISTERED = ("avro", "protobuf")
@@ -86,12 +86,14 @@ class MessageDecoder:
 
     def decode(self, values: Sequence[Any]) -> Decoded:
         """Raises ConnectionError, and learns nothing, while a schema cannot be fetched."""
-        values = list(map(self._as_json, values)) if self._registry else values
-        decoded = self._decode(values)
+        if self._registry and (batches := self._one_each(values, self._registry.at_once)):
+            decoded = Decoded(batches, np.arange(len(values)))
+        else:
+            decoded = self._decode(list(map(self._as_json, values)) if self._registry else values)
         self.ingest.watch_order(decoded.batches)
         return decoded
 
-    def _decode(self, values: Sequence[bytes | None]) -> Decoded:
+    def _decode(self, values: Sequence[Any]) -> Decoded:
         self._decoded += 1
         if self._decoded % _SHAPE_BATCHES == 0:
             self._start_afresh()
@@ -106,10 +108,12 @@ class MessageDecoder:
             batches = (len(lines) > len(values) and self._one_each(lines)) or self._parse_around(lines)
         return Decoded(_joined(batches), np.repeat(np.arange(len(values)), counts))
 
-    def _one_each(self, values: Sequence[object]) -> list[Batch]:
+    def _one_each(
+        self, values: Sequence[object], read: Callable[..., Piece | None] | None = None
+    ) -> list[Batch]:
         """The usual case, with no loop in Python: each value is one record."""
         with suppress(InputError), self._undone_on_error():
-            if piece := self._read_messages(values):
+            if piece := (read or self._read_messages)(values):
                 return list(self.ingest.batches([piece], _NAME, whole=False))
         return []
 
@@ -142,9 +146,7 @@ class MessageDecoder:
     def _parse_around(self, lines: list[bytes | Unreadable]) -> list[Batch]:
         """Parses the readable lines together, and gives the others their places among them."""
         places = [place for place, line in enumerate(lines) if isinstance(line, bytes)]
-        batches = (
-            self._parse([line for line in lines if isinstance(line, bytes)]) if places else [_empty(0, [])]
-        )
+        batches = self._parse([line for line in lines if isinstance(line, bytes)]) if places else _set_aside()
         edges = [0, *(places[batch.start] for batch in batches[1:]), len(lines)]
         placed = []
         for batch, start, stop in zip(batches, edges, edges[1:], strict=False):
@@ -161,36 +163,36 @@ class MessageDecoder:
     def _parse(self, lines: Sequence[bytes]) -> list[Batch]:
         """Each line takes one position. Halving finds a line that spoils its block, or takes none."""
         try:
-            with self._undone_on_error():
-                batches = self.ingest.in_memory(b"\n".join([*lines, b""]), _NAME, whole=False)
-                if batches[-1].stop != len(lines):
-                    raise InputError(_NO_RECORD)
-                return batches
+            return self._read(b"\n".join([*lines, b""]), [len(lines)], _NO_RECORD)
         except InputError as error:
             if len(lines) == 1:
-                return [_empty(1, [_rejected(0, Unreadable(str(error), lines[0]))])]
+                return _set_aside(Unreadable(str(error), lines[0]))
         half = len(lines) // 2
         return _chained([self._parse(lines[:half]), self._parse(lines[half:])])
 
     def _alone(self, value: bytes | None) -> list[Batch]:
+        if value is None:
+            return _set_aside(Unreadable(_TOMBSTONE))
         try:
-            if value is None:
-                raise InputError(_TOMBSTONE)
-            with self._undone_on_error():
-                batches = self.ingest.in_memory(value, _NAME, whole=False)
-                if batches[-1].stop > PLACES_PER_MESSAGE:
-                    raise InputError(_TOO_MANY)
-                return batches
+            return self._read(value, range(PLACES_PER_MESSAGE + 1), _TOO_MANY)
         except InputError as error:
-            return [_empty(1, [_rejected(0, Unreadable(str(error), value or b""))])]
+            return _set_aside(Unreadable(str(error), value))
+
+    def _read(self, data: bytes, counts: Container[int], cause: str) -> list[Batch]:
+        """Refuses data for that `cause`, unless the positions that it takes are one of `counts`."""
+        with self._undone_on_error():
+            batches = self.ingest.in_memory(data, _NAME, whole=False)
+            if batches[-1].stop not in counts:
+                raise InputError(cause)
+            return batches
 
 
 def _rejected(position: int, flaw: Unreadable) -> Rejected:
     return Rejected(position, flaw.cause, flaw.data[:EXCERPT_CHARACTERS].decode(errors="replace"))
 
 
-def _empty(count: int, rejected: list[Rejected]) -> Batch:
-    return Batch(pa.table({}), Roles(()), 0, count, rejected)
+def _set_aside(*flaws: Unreadable) -> list[Batch]:
+    return [Batch(pa.table({}), Roles(()), 0, len(flaws), list(starmap(_rejected, enumerate(flaws))))]
 
 
 def _chained(parts: list[list[Batch]]) -> list[Batch]:
@@ -198,11 +200,9 @@ def _chained(parts: list[list[Batch]]) -> list[Batch]:
     chained: list[Batch] = []
     for batches in parts:
         shift = chained[-1].stop if chained else 0
-        for batch in batches:
-            rejected = [replace(item, position=item.position + shift) for item in batch.rejected]
-            chained.append(
-                replace(batch, start=batch.start + shift, stop=batch.stop + shift, rejected=rejected)
-            )
+        chained += [
+            batch.renumbered(batch.start + shift, batch.stop + shift, shift.__add__) for batch in batches
+        ]
     return chained
 
 

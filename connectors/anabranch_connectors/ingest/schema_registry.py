@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import fastavro
@@ -12,6 +12,8 @@ import msgspec
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 
 from anabranch.errors import InputError
+from anabranch_connectors.ingest.flat_avro import BatchReader, batch_reader
+from anabranch_connectors.records.pieces import Piece
 
 _HEADER = 5  # a zero, and the schema's id
 _Reader = Callable[[bytes], bytes]
@@ -27,6 +29,12 @@ class SchemaRegistry:
         except (ValueError, TypeError):
             raise InputError("The schema registry's URL must start with http:// or https://.") from None
         self._readers: dict[bytes, _Reader | str] = {}
+        self._batch_readers: dict[bytes, BatchReader | None] = {}
+
+    def at_once(self, messages: Sequence[Any]) -> Piece | None:
+        """A row for each message, where a schema that `as_json` has met allows that."""
+        read = self._batch_readers.get(messages[0][:_HEADER]) if messages and messages[0] else None
+        return read(messages) if read else None
 
     def as_json(self, message: bytes) -> bytes:
         """Raises `InputError` for a bad message, and `ConnectionError` if it must be tried again."""
@@ -40,7 +48,7 @@ class SchemaRegistry:
         try:
             return reader(message[_HEADER:])
         except Exception as error:  # the decoders let through whatever a bad length raises
-            cause = str(error)[:200] or type(error).__name__
+            cause = str(error).partition(" from <")[0][:200] or type(error).__name__
             raise InputError(f"it does not fit its schema, {int.from_bytes(header)} ({cause}).") from None
 
     def _reader(self, number: int) -> _Reader | str:
@@ -49,7 +57,7 @@ class SchemaRegistry:
             schema = self._client.get_schema(number, fmt="serialized")
             if schema.schema_type == "PROTOBUF":
                 return self._protobuf(schema)
-            return bytes if schema.schema_type == "JSON" else self._avro(schema)
+            return bytes if schema.schema_type == "JSON" else self._avro(schema, number)
         except SchemaRegistryError as error:
             # Any other 404 is from a wrong URL, which must not cost the topic's messages.
             if error.error_code == 40403:
@@ -71,10 +79,12 @@ class SchemaRegistry:
         found[name] = schema.schema_str
         return found
 
-    def _avro(self, schema: Any) -> _Reader:
+    def _avro(self, schema: Any, number: int) -> _Reader:
         named: dict[str, Any] = {}
         for text in self._with_references(schema, "", {}).values():
             parsed = fastavro.parse_schema(json.loads(text), named)
+        header = number.to_bytes(_HEADER)
+        self._batch_readers[header] = batch_reader(parsed, header)
         return lambda data: _to_json(fastavro.schemaless_reader(io.BytesIO(data), parsed, None))
 
     def _protobuf(self, schema: Any) -> _Reader:

@@ -44,11 +44,7 @@ def oldest_first(batches: Iterable[Batch], name: str, notices: list[str], can_tu
 
 
 def _turned(batch: Batch, ends: int) -> Batch:
-    return replace(
-        batch,
-        table=batch.table.take(np.arange(len(batch.table))[::-1]) if len(batch.table) else batch.table,
-        start=ends - batch.stop,
-        stop=ends - batch.start,
-        rejected=[replace(item, position=ends - 1 - item.position) for item in reversed(batch.rejected)],
-        blemished=[ends - 1 - position for position in reversed(batch.blemished)],
+    table = batch.table.take(np.arange(len(batch.table))[::-1]) if len(batch.table) else batch.table
+    return replace(batch, table=table).renumbered(
+        ends - batch.stop, ends - batch.start, lambda at: ends - 1 - at
     )

@@ -51,7 +51,8 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
     if ahead:
         turning = {}
     measured = {name: cells[name] for name in known if known[name].role == "variable" or name in turning}
-    values, strays = _values(measured, columns)
+    plain = {name for name, array in measured.items() if array.type == numbers.FLOAT}
+    values, strays = _values(measured, plain, columns)
     causes: Causes = {}
     blemishes: Causes = {}
     doubtful = np.zeros(len(piece.lines), bool)
@@ -103,7 +104,11 @@ def to_batches(piece: Piece, columns: Columns, start: int, origin: str, ahead: b
         left_out = {name: reason for name, reason in left_out.items() if name not in numeric}
         roles = Roles(variables=tuple(numeric), time=time, label=label, left_out=left_out, stated=stated)
         numeric |= {time: seconds} if time is not None else {}
-        arrays = texts | {name: numbers.as_arrow(found) for name, found in numeric.items()}
+        # Values that are still a view of their cells need no new array.
+        arrays = texts | {
+            name: cells[name] if name in plain and found.base is not None else numbers.as_arrow(found)
+            for name, found in numeric.items()
+        }
         names = [name for name in known if name in arrays]
         table = pa.Table.from_arrays([arrays[name] for name in names], names)
         end = int(positions[last]) if last < len(kept) else stop
@@ -194,9 +199,15 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
     return numbers.without_empty(pc.utf8_trim_whitespace(cells)) if cells.type == pa.string() else cells
 
 
-def _values(cells: dict[str, pa.Array], columns: Columns) -> tuple[dict[str, Values], dict[str, Mask]]:
-    """Each column's numbers; and for those that also hold text, where."""
-    spelt = {name: numbers.strings(array) for name, array in cells.items() if not is_numeric(array)}
+def _values(
+    cells: dict[str, pa.Array], plain: set[str], columns: Columns
+) -> tuple[dict[str, Values], dict[str, Mask]]:
+    """Each column's numbers; and for those that also hold text, where. The `plain` ones are floats."""
+    spelt = {
+        name: numbers.strings(array)
+        for name, array in cells.items()
+        if name not in plain and not is_numeric(array)
+    }
     learn_marks(spelt, columns)
     values, strays, missing = {}, {}, columns.options.missing
     for name, array in cells.items():

@@ -279,8 +279,7 @@ class Columns:
 
     def _is_identifier(self, name: str, cells: pa.Array) -> bool:
         """By its name, if its first value is whole. `--only` keeps it a variable."""
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-        if not _IDENTIFIER.fullmatch(words) or any(self._find(only) == name for only in self.options.only):
+        if not _IDENTIFIER.fullmatch(times.words(name)) or name in map(self._find, self.options.only):
             return False
         is_current = name[-1] in "dD" and self._find(name[:-1] + "q") is not None  # a motor's id and iq
         return not is_current and bool(re.fullmatch(r"\d+|0x[\da-f]+", _first(cells).strip().lower()))

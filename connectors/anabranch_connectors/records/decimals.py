@@ -10,7 +10,7 @@ from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import quoted
 
-SAMPLE_VALUES = 200
+SAMPLE_VALUES, MOST_CHARACTERS = 200, 100
 DRESS = re.compile(r"^[^\d.,]+|[^\d.,]+$|\s|d[+-]\d+$")
 """Signs, brackets and the like, which say nothing of the mark."""
 NOTATIONS = [re.compile(numbers.NUMBER[mark]) for mark in ".,"]
@@ -31,7 +31,9 @@ def learn_marks(cells: dict[str, pa.Array], columns: Columns) -> None:
         marked = strings.filter(pc.or_(has_comma, pc.match_substring(strings, ".")))
         if not len(marked):
             continue
-        sample = [DRESS.sub("", text.lower()) for text in marked[:SAMPLE_VALUES].to_pylist()]
+        sample = [
+            DRESS.sub("", text[:MOST_CHARACTERS].lower()) for text in marked[:SAMPLE_VALUES].to_pylist()
+        ]
         point, comma = (set(filter(notation.match, sample)) for notation in NOTATIONS)
         if len(point) != len(comma):
             column.notation = "." if len(point) > len(comma) else ","

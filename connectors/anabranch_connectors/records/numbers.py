@@ -75,22 +75,18 @@ def tidied(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
     return cells
 
 
-def matches(cells: pa.Array, mark: str) -> NDArray[np.bool_]:
-    """Which tidied cells are numbers with that decimal mark."""
-    return np.asarray(pc.fill_null(pc.match_substring_regex(cells, NUMBER[mark]), False))
+def _matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.fill_null(pc.match_substring_regex(cells, pattern), False))
 
 
 def parsed(cells: pa.Array, mark: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """The values of tidied cells, and which of them hold something that is neither a number nor a gap."""
-    good = matches(cells, mark)
+    good = _matching(cells, NUMBER[mark])
     plain = pc.replace_substring_regex(cells.filter(good), rf"[{THOUSANDS[mark]} '{APOSTROPHE}]", "")
     values = np.full(len(cells), np.nan)
     values[good] = floats(pc.replace_substring(plain, ",", "."))
     others = ~good & np.asarray(cells.is_valid())
-    if (
-        others.any()
-        and (is_hex := np.asarray(pc.fill_null(pc.match_substring_regex(cells, HEXADECIMAL), False))).any()
-    ):
+    if others.any() and (is_hex := _matching(cells, HEXADECIMAL)).any():
         values[is_hex] = floats(cells.filter(is_hex).cast(pa.uint64()))
         others &= ~is_hex
     return values, others

@@ -1,7 +1,7 @@
 """What the parsers hand on: raw cells, and the lines that could not be parsed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +35,12 @@ class Piece:
     flaws: list[Flaw] = field(default_factory=list)
     unit: str = "line"
     roles: dict[str, StatedRole] = field(default_factory=dict)
+
+
+def with_roles(pieces: Iterable[Piece], roles: Mapping[str, StatedRole]) -> Iterator[Piece]:
+    for piece in pieces:
+        piece.roles = {**roles, **piece.roles}
+        yield piece
 
 
 def unique_names(cells: Sequence[str]) -> list[str]:

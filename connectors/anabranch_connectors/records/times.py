@@ -28,19 +28,20 @@ UNIT_WORDS = {
 
 
 @lru_cache(maxsize=MAX_COLUMNS)
-def _words(name: str) -> str:
+def words(name: str) -> str:
+    """In lower case, with "_" where camel case parts them."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def is_named_like_time(name: str) -> bool:
-    return bool(TIME_NAME.search(_words(name)))
+    return bool(TIME_NAME.search(words(name)))
 
 
 def named_unit(name: str) -> str | None:
     """As in "Time (ms)" or "elapsed_hours"."""
     ending = r"(?:^|[ _(\[/])(?:{})[)\]]?$"
     return next(
-        (unit for unit, words in UNIT_WORDS.items() if re.search(ending.format(words), _words(name))), None
+        (unit for unit, spelt in UNIT_WORDS.items() if re.search(ending.format(spelt), words(name))), None
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +23,12 @@ MOST_FRAME_ITEMS = 2**31 - 1
 def find_fields(dataset: xr.Dataset, selection: Selection | None = None) -> Fields:
     """The dataset's vectors: in 3D if they have a w that can carry a particle between their levels."""
     fields = vector_field(dataset, selection, keep=("member", "time", "z"))
-    return vector_field(dataset, selection) if np.isnan(fields.scales).any() else fields
+    if not np.isnan(fields.scales).any():
+        return fields
+    w, z = fields.data["w"].attrs["source_name"], fields.data["z"].attrs["long_name"]
+    flat = vector_field(dataset, selection)
+    note = f'Paths stay on one level, since the units of "{w}" give no speed along "{z}". --units sets them.'
+    return replace(flat, notes=(note, *flat.notes))
 
 
 class Flow:

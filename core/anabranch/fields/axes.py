@@ -124,6 +124,18 @@ def is_angle(dataset: xr.Dataset | xr.Coordinates, name: Hashable) -> bool:
     return bool(_ANGLE_NAME.search(words)) and not units.metres(unit)
 
 
+def points_down(name: Hashable, variable: xr.Variable) -> bool:
+    """Whether a vertical coordinate, or a vertical velocity, is positive downward."""
+    attrs = variable.attrs
+    if positive := str(attrs.get("positive", "")).strip().lower():
+        return positive == "down"
+    words = f"{name} {attrs.get('standard_name')} {attrs.get('long_name')}".lower()
+    if variable.ndim > 1:
+        return "down" in words
+    is_depth = "depth" in words and variable.values.mean() > 0  # depths that are negative are heights
+    return bool(is_depth or units.pascals(units.stated(variable)))
+
+
 def in_degrees(name: Hashable, angles: xr.Variable) -> np.ndarray:
     unit = units.stated(angles)
     if not re.match(r"$|(decimal.)?deg|°|meters$", unit, re.IGNORECASE):

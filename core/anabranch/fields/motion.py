@@ -7,6 +7,7 @@ import xarray as xr
 
 from anabranch.errors import InputError
 from anabranch.fields import units
+from anabranch.fields.axes import points_down
 from anabranch.fields.grid import Grid
 from anabranch.fields.layout import GridLayout
 from anabranch.fields.models import ON_FACES
@@ -50,10 +51,7 @@ def _points_down(name: str, variable: xr.Variable) -> bool:
     positive = str(variable.attrs.get("positive", "")).strip().lower()
     if positive not in ("", "up", "down"):
         raise InputError(f'"{name}" has positive="{positive}", but that must be "up" or "down".')
-    words = f"{name} {variable.attrs.get('standard_name')} {variable.attrs.get('long_name')}".lower()
-    if variable.ndim == 1:  # depths that are negative are heights
-        return positive == "down" or (not positive and "depth" in words and variable.values.mean() > 0)
-    return positive == "down" or (not positive and "down" in words)
+    return points_down(name, variable)
 
 
 def speed_scales(data: xr.Dataset, grid: Grid, time_units: str, notes: list[str]) -> tuple[float, ...]:

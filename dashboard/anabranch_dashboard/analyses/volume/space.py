@@ -8,7 +8,7 @@ from bokeh import plotting
 from bokeh.events import Tap
 from bokeh.models import BasicTicker, ColumnDataSource, CustomJS, FixedTicker
 
-from anabranch.fields import units
+from anabranch.fields.axes import points_down
 from anabranch.fields.grid import is_even
 from anabranch.volume.stored import drawn_nodes
 from anabranch_dashboard.analyses.parts import image_data, map_frame, number, with_units
@@ -26,7 +26,11 @@ def thinned(result: xr.Dataset) -> xr.Dataset:
     result["node_bin"].load()
     if "preview" in result:
         result["preview"] = ("field", *grid.dims), result["preview"].values
-    return result.isel(z=slice(None, None, -1)) if "z" in grid.dims and _points_down(result["z"]) else result
+    return (
+        result.isel(z=slice(None, None, -1))
+        if "z" in grid.dims and points_down("z", result.variables["z"])
+        else result
+    )
 
 
 def grid_data(result: xr.Dataset, stops: Stops) -> dict[str, Any]:
@@ -82,12 +86,6 @@ def slice_view(grid: xr.DataArray, across: str, height: int) -> tuple[plotting.f
     }
 
 
-def _points_down(z: xr.DataArray) -> bool:
-    words = f"{z.attrs.get('long_name')} {z.attrs.get('standard_name')}".lower()
-    guess = "down" if "depth" in words or units.pascals(str(z.attrs.get("units", ""))) else "up"
-    return str(z.attrs.get("positive", guess)).lower() == "down"
-
-
 def _spans(grid: xr.DataArray) -> np.ndarray:
     return np.array([np.ptp(grid[dim].values) for dim in "xyz"], float)
 
@@ -96,7 +94,12 @@ def _true_to_shape(grid: xr.DataArray) -> bool:
     """Whether z can be drawn to the scale of x and y. If not, it is drawn level by level."""
     spans, z = _spans(grid), grid["z"]
     same_units = z.attrs.get("units") == grid["x"].attrs.get("units")
-    return same_units and is_even(z.values) and not _points_down(z) and 0.1 < spans[2] / spans[:2].max() < 10
+    return (
+        same_units
+        and is_even(z.values)
+        and not points_down("z", z.variable)
+        and 0.1 < spans[2] / spans[:2].max() < 10
+    )
 
 
 def _extents(grid: xr.DataArray) -> list[float]:
