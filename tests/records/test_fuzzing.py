@@ -35,6 +35,12 @@ def test_a_very_long_cell_says_nothing_of_the_decimal_mark():
     assert batch.table["b"][-1].as_py() == 49.5
 
 
+def test_an_escaped_separator_does_not_make_a_short_row_whole():
+    (batch,) = Ingest().body(b"@relation r\n@attribute a real\n@attribute b string\n@data\n1,x\n2\\,y\n3,z\n")
+    assert batch.table["a"].to_pylist() == [1, 3]
+    assert [item.cause for item in batch.rejected] == ["it has 1 field, but the table has 2."]
+
+
 @pytest.mark.parametrize("key", ["DX", "MAP_PROJ", "TRUELAT1"])
 @pytest.mark.parametrize("value", ["30 km", [1.0, 2.0]], ids=["text", "list"])
 def test_an_attribute_that_must_be_a_number_is_named(key, value):

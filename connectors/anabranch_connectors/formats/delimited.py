@@ -123,7 +123,7 @@ def _by_arrow(block: ByteBlock, layout: TableLayout, columns: Columns) -> Piece 
             continue
     if table is None or len(table) + len(misfits) != block.lines:
         return None
-    if any(layout.quote in row.text for row in misfits):
+    if any(mark in row.text for row in misfits for mark in filter(None, (layout.quote, layout.escape))):
         return None
     if misfits and (mended := _mended(block, misfits, layout, columns)):
         return _by_arrow(mended, layout, columns)
