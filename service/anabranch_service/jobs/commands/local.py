@@ -46,15 +46,12 @@ def run_here(
         with delivery(Path(out), [*files, *reference]) as draft:
             check_fit(estimate, Limits(memory=usable_memory()), draft)
             with lasting_objects():  # Only now, so that a mistake is reported without the wait.
-                from bokeh.core.property.validation import validate
-
                 from anabranch_dashboard.analyses.screen import write_report
 
                 import_module(f"anabranch_dashboard.analyses.{analysis}")
             load_libraries(analysis)
             summary = execute(task, inputs, estimate, draft, progress)
         show(1, "Drawing the report", None)
-        # Bokeh's checks of our own values, and the search for garbage, would add a third to the drawing.
-        with validate(False), lasting_objects():
+        with lasting_objects():  # Bokeh's models all live until the page is written.
             write_report(task, Path(out), revisited(task, inputs, Path(out)))
     return summary
