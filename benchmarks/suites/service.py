@@ -6,28 +6,33 @@ the web process, Redis and the processor share two cores. KDD99 is timed from th
 as ready chunks. Delay runs from before a group of 1,000 is posted until its event arrives, over 500 groups at
 50,000 records a second. Single records are set against a FastAPI route that only appends each to a file and
 syncs that. The demo is timed from the start of its process until Chromium has painted a river, with cached
-kernels. The first start has none, and is timed until the demo's first group.
+kernels. The first start has none, and is timed until the demo's first group. The live feed sends one record a
+second, after 600 at once, and is timed from before the odd record is posted.
 """
 
+import json
 import tempfile
 import time
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from anabranch.stream.engine import warm_up
+import pyarrow.csv
+
+from anabranch_service.processing.kernels import load_kernels
 from benchmarks.bare_server import bare_server
 from benchmarks.dashboards import seconds_to_open
 from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed, whole_process
 from testbed.browser import chromium
 from testbed.data import KDD99, data_folder
+from testbed.receiver import receiver
 from testbed.service import ANABRANCH, Service
 from testbed.waiting import wait_for
 
 
 def rows():
-    warm_up()
+    load_kernels()
     with tempfile.TemporaryDirectory() as name:
         with Service(Path(name) / "serve") as service:
             warmed(service)
@@ -35,8 +40,10 @@ def rows():
             yield from throughput(service)
             yield from delays(service)
             yield from single_records(service, Path(name))
+        yield from webhook_delay(Path(name) / "live")
         yield from demo(Path(name) / "demo")
         yield from first_start(Path(name) / "first")
+        yield from first_run(Path(name) / "run")
 
 
 def kdd99(service):
@@ -100,4 +107,35 @@ def first_start(folder):
     ) as service:
         wait_for(lambda: service.http.get("/streams/synthetic").json().get("groups"), "a group", timeout=300)
         assert "Compiling" in service.log.read_text()
-        yield Row("The first start, with compiling", time.perf_counter() - start, "s", goal="under 60 s")
+        yield Row("The first start, with compiling", time.perf_counter() - start, "s", goal="under 30 s")
+
+
+def first_run(folder):
+    folder.mkdir()
+    pyarrow.csv.write_csv(blocks(2_000, 8), path := folder / "small.csv")
+    command = [*ANABRANCH, "run", path, "--out", folder / "out"]
+    first, later = (whole_process(command, env={"NUMBA_CACHE_DIR": folder})[0] for _ in range(2))
+    yield Row("The first `run` of 2,000 records, with compiling", first, "s", "the next", later, "under 30 s")
+
+
+def webhook_delay(folder, past=600, live=12):
+    records, called = blocks(past + live, 8).to_pylist(), []
+    records[-3]["v0"] += 50
+
+    def answer():
+        called.append(time.perf_counter())
+        return 204
+
+    with receiver(answer) as (url, calls), Service(folder, env={"ANABRANCH_WEBHOOK": url}) as service:
+        service.http.post("/streams/live/records", json=records[:past]).raise_for_status()
+        service.settled("live")
+        sent, start = [], time.perf_counter()
+        for second, record in enumerate(records[past:]):
+            time.sleep(max(0.0, start + second - time.perf_counter()))
+            sent.append(time.perf_counter())
+            service.http.post("/streams/live/records", json=[record]).raise_for_status()
+        wait_for(lambda: calls, "the webhook's call")
+    raised = json.loads(calls[0][2])["incident"]["raised_row"]
+    assert raised == len(records) - 3, calls[0][2]
+    delay = called[0] - sent[raised - past]
+    yield Row("From a live feed's record to its alert's webhook", delay, "s", goal="under 2 s")

@@ -126,7 +126,7 @@ class Api:
             # The lag is the age of the oldest message on the bus.
             if status["lag"] <= waited and (status["lag"] or not status["queued"]):
                 return status
-            time.sleep(min(SHORTEST_POLL_SECONDS + waited / 10, LONGEST_POLL_SECONDS))
+            time.sleep(min(SHORTEST_POLL_SECONDS + waited / 40, LONGEST_POLL_SECONDS))
 
 
 def stream_path(name: str) -> str:

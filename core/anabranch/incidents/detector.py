@@ -186,11 +186,9 @@ class IncidentDetector:
         """Each variable's lowest and highest usual value, or NaN where that is not known yet."""
         roster, ranges = self._roster, np.full((2, len(variables)), np.nan)
         if (slot := roster.slots.get(key)) is not None:
-            known = [at for at, name in enumerate(variables) if name in roster.columns]
-            columns = [roster.columns[variables[at]] for at in known]
-            ranges[:, known] = (
-                roster.state.origin[slot, columns] + roster.state.rows[slot, LOW : HIGH + 1][:, columns]
-            )
+            columns = np.array([roster.columns.get(name, -1) for name in variables], np.intp)
+            usual = roster.state.origin[slot] + roster.state.rows[slot, LOW : HIGH + 1]
+            ranges = np.where(columns < 0, ranges, usual.take(columns, axis=1))
         return ranges[0], ranges[1]
 
     def judge(self, incident: Incident, verdict: Verdict | None) -> None:

@@ -69,6 +69,7 @@ class Clerk:
 
     def take_news(self, row: int) -> None:
         news = {column: flags for column, flags in enumerate(self.members["news"].tolist()) if flags}
+        self.members["news"] = 0
         if any(flags & RETURNED for flags in news.values()):
             self._go_back(news)
         self._assign(news)

@@ -37,7 +37,7 @@ class GroupWatch:
 
     def note(self, result: GroupResult, span: GroupSpan, ledger: Ledger) -> None:
         self.starts = [*self.starts[-ECHO_GROUPS:], span.first_row]
-        recent = [one for one in ledger.incidents if one.open or one.last_row >= self.starts[0]]
+        recent = ledger.since(self.starts[0])
         recent = [one for one in recent if one.kind != "silence" and one is not ledger.get(SUBJECT)]
         unexplained = []
         for finding in result.findings:

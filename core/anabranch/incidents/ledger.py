@@ -100,7 +100,12 @@ class Ledger:
     @property
     def incidents(self) -> list[Incident]:
         """The open ones and the last 200 that closed, oldest first. They are not copies."""
-        return sorted([*self._closed, *self.open.values()], key=lambda incident: incident.id)
+        return self.since(-1)
+
+    def since(self, row: int) -> list[Incident]:
+        """Those of `incidents` that are open, or lasted until this row."""
+        closed = [incident for incident in self._closed if incident.last_row >= row]
+        return sorted([*closed, *self.open.values()], key=lambda incident: incident.id)
 
     @property
     def open(self) -> dict[Subject, Incident]:

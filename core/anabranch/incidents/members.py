@@ -13,6 +13,7 @@ from anabranch.incidents.rules import (
     LEFT,
     NAMED,
     OUTLASTED,
+    every_lane,
     limit_of,
     share_of,
     size_of,
@@ -39,6 +40,7 @@ from anabranch.incidents.state import (
     UNREST,
     VALUE,
 )
+from anabranch.simd import NARROW, first, load8
 
 CALM = 20.0  # records without evidence after which a variable leaves
 NOTABLE = 0.6  # the severity from which a variable is named
@@ -57,34 +59,39 @@ def follow(
     members: NDArray,
     origin: NDArray,
     broad: int,
+    fired: bool,
     row: int,
     time: float,
 ) -> bool:
-    """Adds to the news that the rules have set, and says if there is any."""
+    """Adds to the news that the rules have set if they `fired`, and says if there is any."""
     news = 0
-    for column in range(len(members)):
-        member = members[column]
-        if not rows[MEMBER, column]:
-            # A bystander joins too, so that it does not learn from the incident.
-            if not (member.news or (work[RATIO, column] > 1 and key.records - key.fired <= CALM)):
-                continue
-            _join(key, rows, member, origin[column], column)
-        if member.news & BROAD:
-            share = share_of(rows, work, member, broad, column) / BROAD_SHARE
-            member.severity[broad] = max(member.severity[broad], share)
-        pushed = _weigh(key, rows, work, member, column)
-        _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
-        if member.news & FIRED:
-            member.fired = True
-        if not member.named:
-            member.news &= ~GREW
-        if key.records - member.hot > CALM:
-            member.news |= LEFT if member.named else 0
-            rows[MEMBER, column] = 0
-            key.members -= 1
-        elif max(member.unusual, key.records - key.patience) - member.joined >= key.patience:
-            member.news |= OUTLASTED
-        news |= member.news
+    for at in range(0, len(members), NARROW):
+        due = every_lane(len(members) - at) if fired else load8(rows, (MEMBER, at)) != 0
+        due |= load8(work, (RATIO, at)) > 1 if key.records - key.fired <= CALM else 0
+        while due:
+            column, due = at + first(due), due & (due - 1)
+            member = members[column]
+            if not rows[MEMBER, column]:
+                # A bystander joins too, so that it does not learn from the incident.
+                if not (member.news or (work[RATIO, column] > 1 and key.records - key.fired <= CALM)):
+                    continue
+                _join(key, rows, member, origin[column], column)
+            if member.news & BROAD:
+                share = share_of(rows, work, member, broad, column) / BROAD_SHARE
+                member.severity[broad] = max(member.severity[broad], share)
+            pushed = _weigh(key, rows, work, member, column)
+            _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
+            if member.news & FIRED:
+                member.fired = True
+            if not member.named:
+                member.news &= ~GREW
+            if key.records - member.hot > CALM:
+                member.news |= LEFT if member.named else 0
+                rows[MEMBER, column] = 0
+                key.members -= 1
+            elif max(member.unusual, key.records - key.patience) - member.joined >= key.patience:
+                member.news |= OUTLASTED
+            news |= member.news
     return news != 0
 
 
@@ -147,10 +154,10 @@ def _note_value(key: Any, member: Any, value: float, pushed: bool, row: int, tim
     member.outside += outside
     mostly_outside = 2 * member.outside > member.unusual - member.joined
     fading = (mostly_outside or member.size >= 2) and key.records - member.unusual < 3 * CALM
-    first = member.joined == key.records
-    if outside or first or (pushed and not fading):
+    joining = member.joined == key.records
+    if outside or joining or (pushed and not fading):
         member.unusual, member.last_row, member.last_time = key.records, row, time
-        if first or beyond > member.size:
+        if joining or beyond > member.size:
             member.peak_row, member.size = row, max(beyond, 0.0)
         if value == value and (outside or member.size < 1):
             moved = not abs(value - member.value) <= max(2 * member.width, abs(member.value - member.low) / 2)

@@ -27,6 +27,8 @@ class Roster:
 
     def sources(self, values: NDArray[np.float64], names: Sequence[Variable]) -> NDArray[np.int64]:
         """Each column's row of `values`, or -1. New variables take columns as their first values come."""
+        if list(names) == self.names:
+            return np.arange(len(names))
         arrivals = []
         for source, name in enumerate(names):
             if name not in self.columns and (finite := np.isfinite(values[source])).any():
@@ -68,7 +70,10 @@ class Roster:
 
     def slots_of(self, codes: NDArray[np.integer], keys: Sequence[str | None]) -> NDArray[np.int64]:
         """Each record's slot. New keys take slots as their first records come."""
-        used, firsts = np.unique(codes, return_index=True) if len(keys) > 1 else (codes[:1], np.zeros(1, int))
+        if len(keys) == 1 and (slot := self.slots.get(keys[0])) is not None:
+            self.changed.add(slot // SHARD)
+            return np.full(len(codes), slot)
+        used, firsts = np.unique(codes, return_index=True)
         used = used[np.argsort(firsts)].tolist()
         if (needed := len(self.slots) + sum(keys[code] not in self.slots for code in used)) > len(
             self.state.keys

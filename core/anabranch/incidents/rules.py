@@ -40,7 +40,7 @@ from anabranch.incidents.state import (
     UNREST,
     VALUE,
 )
-from anabranch.simd import NARROW, larger, load8, magnitude, spread8, total, where
+from anabranch.simd import NARROW, first, larger, load8, magnitude, spread8, total, where
 
 FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
 """The news that a record can hold for a variable."""
@@ -95,8 +95,8 @@ def fire(
     peaks: NDArray,
     records: NDArray,
     broad: int,
-) -> None:
-    """Sets each variable's news. `broad` is a kind whose shares add up to its limit, or -1."""
+) -> bool:
+    """Gives variables their news, and says if any has. `broad` is a kind that is broadly unusual, or -1."""
     if broad >= 0:
         together = 0.0
         for column in range(len(members)):
@@ -104,35 +104,44 @@ def fire(
         limit = max(key.broad_limits[broad], key.broad_routine[broad])
         if together <= limit or _is_habit(key, rows, work, precedents):
             broad = -1
-    suspects = 0
-    for column in range(len(members)):
-        suspects = suspects >> 1 if column & (NARROW - 1) else _suspects(key, rows, work, column)
-        member = members[column]
-        member.news = 0
-        if member.accepted and key.records - member.accepted <= GRACE and not rows[MEMBER, column]:
-            _absorb(key, rows, work, member, peaks, records, column)
-        if broad >= 0 and share_of(rows, work, member, broad, column) > 1:
-            member.news = FIRED | SUDDEN | BROAD
-        if suspects & 1:
-            for kind in range(KINDS):
+    news = False
+    for at in range(0, len(members), NARROW):
+        due = load8(work, (RATIO, at)) > 1 if broad < 0 else every_lane(len(members) - at)
+        suspects = _suspects(key, rows, at) if due else 0
+        while due:
+            lane, due = first(due), due & (due - 1)
+            column, member = at + lane, members[at + lane]
+            if member.accepted and key.records - member.accepted <= GRACE and not rows[MEMBER, column]:
+                _absorb(key, rows, work, member, peaks, records, column)
+            if broad >= 0 and share_of(rows, work, member, broad, column) > 1:
+                member.news = FIRED | SUDDEN | BROAD
+            for kind in range(KINDS if suspects >> lane & 1 else 0):
                 size = size_of(rows, work, kind, column)
                 fresh = not (rows[MEMBER, column] and member.fired) or size > ESCALATION * member.worst[kind]
                 if fresh and size * rows[BY_RECORD + kind, column] > limit_of(key, rows, kind, column):
                     member.news |= FIRED | SUDDEN if kind < SUDDEN_KINDS else FIRED
-        if member.news:
-            key.fired = key.records
-        if _has_returned(rows, work, member, column):
-            member.news |= RETURNED
+            if member.news:
+                key.fired = key.records
+            if _has_returned(rows, work, member, column):
+                member.news |= RETURNED
+            news |= member.news != 0
+    return news
 
 
 @leaf
-def _suspects(key: Any, rows: NDArray, work: NDArray, at: int) -> int:
+def every_lane(variables: int) -> int:
+    """The mask of the next vector, when so many variables are left."""
+    return (1 << min(variables, NARROW)) - 1
+
+
+@leaf
+def _suspects(key: Any, rows: NDArray, at: int) -> int:
     """A mask of the variables, from `at` on, that may be past a limit."""
-    unusual, past = load8(work, (RATIO, at)) > 1, 0
-    for kind in range(KINDS if unusual else 0):
+    past = 0
+    for kind in range(KINDS):
         least = min(key.limits[kind], key.mix_limit) if kind == LEVEL else key.limits[kind]
         past |= magnitude(load8(rows, (SMOOTHED + kind, at))) * load8(rows, (BY_RECORD + kind, at)) > least
-    return unusual & past
+    return past
 
 
 @leaf

@@ -73,8 +73,10 @@ def scan(
         surprise[record], broad, ratio = weighing.weigh(key, rows, work, variables)
         news = False
         if accept_after and (key.members or broad >= 0 or ratio > 1):
-            rules.fire(key, rows, work, followed[slot], precedents[slot], past[slot], records[slot], broad)
-            news = members.follow(key, rows, work, followed[slot], origin, broad, row, time)
+            news = rules.fire(
+                key, rows, work, followed[slot], precedents[slot], past[slot], records[slot], broad
+            )
+            news = members.follow(key, rows, work, followed[slot], origin, broad, news, row, time)
         if key.records == key.precedent_at + rules.APART and not key.habitual:
             rules.file_precedent(key, trails[slot], precedents[slot])
         weighing.learn(key, rows, work, variables)

@@ -105,7 +105,7 @@ KEY = np.dtype(
 
 MEMBERSHIP = np.dtype(
     [
-        ("news", "i8"),  # what the latest record did to it, as the flags in `rules`
+        ("news", "i8"),  # what the latest record did to it, as the flags in `rules`, until that is taken
         ("joined", "i8"),  # counts of the key's records, like the next two
         ("hot", "i8"),
         ("unusual", "i8"),

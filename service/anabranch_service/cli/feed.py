@@ -18,6 +18,7 @@ from anabranch_service.cli import feed_topic as topics
 from anabranch_service.cli.queries import Token, Url
 from anabranch_service.cli.stream_options import StreamOptions, with_stream_options
 from anabranch_service.cli.terminal import printable, reading_bar
+from anabranch_service.hosting.startup import lasting_objects
 
 if TYPE_CHECKING:
     from anabranch_connectors.client.feeding import Feed
@@ -60,9 +61,10 @@ def feed(
     ] = None,
 ) -> None:
     """Send records to a running service. A file that was sent before resumes where it stopped."""
-    from anabranch_connectors.client.feeding import Feed
-    from anabranch_connectors.client.replay import Pace
-    from anabranch_connectors.client.transport import Api
+    with lasting_objects():
+        from anabranch_connectors.client.feeding import Feed
+        from anabranch_connectors.client.replay import Pace
+        from anabranch_connectors.client.transport import Api
 
     pace = Pace(rate, speed)
     if sources == [KDD99] and (download or not Path(KDD99).is_file()):

@@ -171,7 +171,7 @@ class Pipeline:
             self.progress.provisional_outliers = int((labels == OUTLIER).sum())
         shown = min(len(records), _SHOWN_RECORDS, max(1, _SHOWN_VALUES // max(1, len(records.variables))))
         detail = _detail(self.progress.groups, 0, records, np.empty(0), [])
-        newest = [detail.record(index) for index in range(len(records) - shown, len(records))]
+        newest = detail.records(range(len(records) - shown, len(records)))
         waiting = model.ProvisionalLabels(newest, labels[-shown:].tolist(), scores[-shown:].tolist())
         self.journal.writes.documents["waiting"] = encode(waiting)
 
@@ -360,7 +360,7 @@ class Pipeline:
 
     def _score(self, truth: pa.ChunkedArray, labels: np.ndarray) -> None:
         state = self.state
-        encoded = pc.dictionary_encode(truth.combine_chunks())
+        encoded = pc.dictionary_encode(truth.chunk(0) if truth.num_chunks == 1 else truth.combine_chunks())
         codes = state.label_codes
         known = [
             codes.setdefault(name, len(codes)) if len(codes) < MAX_LABELS else codes.get(name, MAX_LABELS)

@@ -15,6 +15,7 @@ STALE_AFTER = 10
 """Times the longest wait between two of its reports."""
 _FIRST_WAIT = 1_000  # records that are assumed as that wait, until a second report
 _LEAST_RECORDS = 4  # after its first report, before a variable can count as slow
+_MANY = 100  # records
 
 _SENSOR = np.dtype(
     [("value", "f8"), *((name, "i8") for name in ("reports", "first", "last", "longest_wait"))]
@@ -38,10 +39,23 @@ class Holding:
             self.names = tuple(dict.fromkeys((*self.names, *records.variables)))
         count = keys.max(initial=0) + 1
         self.sensors, self.records = grown(self.sensors, count, len(self.names)), grown(self.records, count)
-        values = realign(records.values, records.variables, self.names).copy(order="C")
+        values = realign(records.values, records.variables, self.names)
+        if count == 1 and len(keys) > _MANY and not np.isnan(values.min(initial=0)):
+            self._pass(values)
+            return records
+        values = values.copy(order="C")
         if not _fill(values, keys, self.always, self.sensors, self.records):
             return records
         return replace(records, variables=self.names, values=values)
+
+    def _pass(self, values: NDArray[np.float64]) -> None:
+        """Records of one key, with no gap. Those after the first two only move the counts on."""
+        _fill(values[:, :2].copy(), np.zeros(2, np.int64), self.always, self.sensors, self.records)
+        sensors, rest = self.sensors[0], values.shape[1] - 2
+        sensors["value"] = values[:, -1]
+        sensors["reports"] += rest
+        sensors["last"] += rest
+        self.records[0] += rest
 
 
 @kernel
