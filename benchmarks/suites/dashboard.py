@@ -2,12 +2,13 @@
 
 Headless Chromium at 1440 x 900, with no GPU, shares the two cores with the service and the sender. Groups
 hold 1,000 records. A group's delay runs from before it is posted until the river that holds it is painted, at
-five groups a second. A click's runs from the release of the button until both graphs are painted, each time
-for a group not seen before, or until an incident's chart and records are. The 20 tabs speak the page's
-protocol and draw nothing, which leaves out the browsers' own CPU; the stream is fed as fast as it will go,
-before, with and after them (medians of twelve turns). The last rows open the Records tab, with its river and
-two graphs, on the heaviest shapes of the `interfaces` suite. Their floor is a file with three Bokeh figures
-of 1,000 points, plus the library's layout of the two graphs. Each is the better of two.
+five groups a second. A click's runs from the release of the button until all that it changes is painted. It
+is the slowest of five, each in a range not seen before that holds nearly the whole history: of KDD99 (494,021
+records), and of a made-up fleet of 24 keys (120,000 records). The 20 tabs speak the page's protocol and draw
+nothing, which leaves out the browsers' own CPU; the stream is fed as fast as it will go, before, with and
+after them (medians of twelve turns). The last rows open the Records tab, with its river and two graphs, on
+the heaviest shapes of the `interfaces` suite. Their floor is a file with three Bokeh figures of 1,000 points,
+plus the library's layout of the two graphs. Each is the better of two.
 """
 
 import threading
@@ -24,12 +25,16 @@ from bokeh.resources import INLINE
 from websockets.exceptions import ConnectionClosed
 
 from anabranch_connectors.queries.streams import stream_view
+from benchmarks.clicks import click_rows
 from benchmarks.dashboards import GRAPHS, WATCH, seconds_to_open, watched_service
 from benchmarks.floors import GOAL, graph_of, shapes
 from benchmarks.harness import Row, best_seconds
-from testbed.browser import click_at, visit
+from testbed.browser import visit
+from testbed.data import KDD99, data_folder
 from testbed.plant import plant, wide
+from testbed.service import anabranch
 from testbed.tabs import Tab
+from testbed.telemetry import fleet, sunlit
 
 TABS = 20
 
@@ -37,8 +42,20 @@ TABS = 20
 def rows():
     with watched_service() as (service, client, browser):
         yield from delays(service, client, browser)
+        yield from main_clicks(service, client, browser)
         yield from cost_of_tabs(service, client)
         yield from beside_floors(service, client, browser)
+
+
+def main_clicks(service, client, browser):
+    if (path := data_folder() / KDD99).exists():
+        anabranch("feed", path, "--format", "kdd99", "--stream", "kdd99", "--url", service.url, "--wait")
+        yield from click_rows(browser, service, "kdd99", "KDD99")
+    values = sunlit(5_000, 24)
+    for key in range(5):
+        values[(onset := 990 + 768 * key) : onset + 20, key, 0] *= 0.3
+    client.send("fleet", fleet(values, seconds=900), flush=True)
+    yield from click_rows(browser, service, "fleet", "A fleet")
 
 
 def beside_floors(service, client, browser):
@@ -70,10 +87,6 @@ def delays(service, client, browser):
             page.evaluate(WATCH)
             arrivals = group_delays(page, client, name, source())
             yield Row(f"A group reaches the screen, p95, {label}", p95(arrivals), "ms", goal="under 500 ms")
-            clicks = click_delays(page, client.status(name)["groups"])
-            yield Row(f"A click draws its graphs, p95, {label}", p95(clicks), "ms", goal="under 200 ms")
-            if clicks := incident_delays(page):
-                yield Row(f"A click shows an incident, p95, {label}", p95(clicks), "ms", goal="under 200 ms")
 
 
 def p95(values):
@@ -92,31 +105,6 @@ def group_delays(page, client, name, tables, groups=40):
         min(frame["at"] for frame in painted if frame["last"] >= first + index) - 1e3 * at
         for index, at in enumerate(sent)
     ]
-
-
-def click_delays(page, groups, clicks=20):
-    delays = []
-    for group in range(groups - 10, groups - 10 - 4 * clicks, -4):
-        page.evaluate("painted.length = 0")
-        click_at(page, "river", group + 0.5, 150)
-        found = page.wait_for_function("painted.find((frame) => frame.panels.includes('graphs'))")
-        delays.append(found.json_value()["at"] - page.evaluate("clicked"))
-        page.wait_for_timeout(200)
-    return delays
-
-
-def incident_delays(page, clicks=20):
-    delays = []
-    for link in page.locator("[data-incident] a").all()[:clicks]:
-        page.evaluate("painted.length = 0")
-        link.click()
-        found = [
-            f"painted.find((frame) => frame.panels.includes('{name}'))" for name in ("chart", "affected")
-        ]
-        painted = max(page.wait_for_function(frame).json_value()["at"] for frame in found)
-        delays.append(painted - page.evaluate("clicked"))
-        page.wait_for_timeout(200)
-    return delays
 
 
 def cost_of_tabs(service, client, turns=6):

@@ -8,6 +8,11 @@ async () => {
     dispatchEvent(new Event("popstate"));
   };
 
+  // Bokeh takes new data in a chain of promises, which a user's next click cannot overtake.
+  async function settled() {
+    for (let turn = 0; turn < 200; turn++) await null;
+  }
+
   function offers() {
     const found = new Map();
     for (const control of seen("#stream :is(a[href], button):not(:disabled, [popovertarget], form *, #toast *)")) {
@@ -50,8 +55,10 @@ async () => {
   const todo = [["", null]];
   for (const [query, name] of todo) {
     show(query);
+    await settled();
     toast.hidden = true;
     if (name) (offers().get(name) ?? (() => dead.push(`${name} from ${query}: Back does not bring it back`)))();
+    await settled();
     const excuse = seen("[data-problem]")[0]?.dataset.problem ?? (!toast.hidden && /leaves that out/.exec(toast.innerText)?.[0]);
     const broken = seen("option:disabled, a[href]:not([data-go])").length || !seen("[data-pane] :is(h2, h3)").length;
     if (excuse || broken) dead.push(`${name} from ${query}: ${excuse || "nothing is shown"}`);

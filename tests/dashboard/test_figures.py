@@ -150,7 +150,7 @@ def test_records_and_outliers(stream):
     total(page, "picked", len(own))
 
     ranked = records.query("cluster < 0").sort_values(["outlier_score", "row"], ascending=[False, True])
-    skip = max(0, len(ranked) - 1) // 50 * 50
+    skip = max(0, len(ranked) - 1) // 25 * 25
     go(page, f"span=0&tab=outliers&skip={skip}")
     total(page, "outliers", len(ranked))
     assert rows(page, "outliers") == ranked["row"][skip:].tolist()
@@ -160,7 +160,7 @@ def test_records_and_outliers(stream):
     names, cells = texts(page, "[data-slot=search] th"), texts(page, "[data-slot=search] td")
     shown = pd.DataFrame(np.reshape(cells, (-1, len(names))), columns=names)
     expected = records.set_index("row").loc[rows(page, "search")]
-    assert expected["surprise"].tolist() == records["surprise"].nlargest(50).tolist()
+    assert expected["surprise"].tolist() == records["surprise"].nlargest(25).tolist()
     for name in stream.status["variables"]:
         assert shown[name].tolist() == expected[name].map(number).tolist()
     for name in stream.status["text_columns"]:
@@ -171,6 +171,7 @@ def test_clusters(stream):
     page, records = stream.page, stream.records
     go(page, "span=0&tab=clusters")
     see(page, "Commonest text")
+    page.locator(".profiles .chip").first.wait_for()
     for line in page.locator(".profiles tbody tr").all():
         own = records[records["cluster"] == int(line.get_attribute("data-id"))]
         life, size, _, text, medoid = line.locator("td").all_inner_texts()

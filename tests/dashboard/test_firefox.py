@@ -31,7 +31,7 @@ def test_an_incident_that_began_while_the_tab_was_hidden_is_shown_and_judged(tmp
         firefox.click(f"[data-incident='{incident['id']}'] a")
         assert firefox.text("[data-slot=incident] .sentence") == incident["sentence"]
         assert firefox.text(".chart [data-variable=pressure] b") == "pressure"
-        assert firefox.text("[data-slot=affected] .total") == "1 to 50 of 5,000 records"
+        assert firefox.text("[data-slot=affected] .total") == "1 to 25 of 5,000 records"
         firefox.click("[aria-label=Verdict] button")
         assert firefox.text("[data-incident] .badge.info") == "Real"
 

@@ -174,7 +174,7 @@ def test_the_tables_of_clusters_and_outliers_can_be_of_a_subspace(browser, servi
             "[...document.querySelectorAll('[data-slot=outliers] [data-row]')].map((row) => row.dataset.row)"
         )
         page.wait_for_function(
-            f"{rows}.join() === '{','.join(str(item['row']) for item in ask('outliers')[:50])}'"
+            f"{rows}.join() === '{','.join(str(item['row']) for item in ask('outliers')[:25])}'"
         )
         assert f"&space={space}&" in page.get_by_role("link", name="CSV").get_attribute("href")
 

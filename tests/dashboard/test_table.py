@@ -26,15 +26,15 @@ def test_it_is_paged_sorted_searched_filtered_and_exported_as_it_is_filtered(bro
         table = page.locator("[data-slot=search]")
         total(page, "search", 16_000)
         table.get_by_role("button", name="Next").click()
-        shows(page, "search", records[50:100])
+        shows(page, "search", records[25:50])
 
         table.get_by_role("button", name="flow", exact=True).click()
         ranked = records.sort_values("flow", ascending=False)
-        shows(page, "search", ranked[:50])
+        shows(page, "search", ranked[:25])
 
         table.get_by_label("Search the text").press_sequentially("SLO")
         slow = ranked[ranked["state"] == "slow"]
-        shows(page, "search", slow[:50])
+        shows(page, "search", slow[:25])
         assert table.get_by_label("Search the text").evaluate("(box) => box === document.activeElement")
 
         cluster = slow["cluster"].iloc[0]
@@ -78,7 +78,7 @@ def test_a_cluster_a_lineage_band_and_an_outlier_count_lead_to_their_records(bro
         total(page, "outliers", len(records.query("window == 0 and cluster == -1")))
         page.locator(".masthead").get_by_role("link").last.click()
         total(page, "outliers", sizes[-1])
-        shows(page, "outliers", records.query("cluster == -1").sort_values("outlier_score")[::-1][:50])
+        shows(page, "outliers", records.query("cluster == -1").sort_values("outlier_score")[::-1][:25])
 
 
 def test_a_selection_of_hundreds_is_counted_listed_and_linked_whole(browser, service):

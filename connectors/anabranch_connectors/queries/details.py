@@ -101,9 +101,6 @@ def cluster_profiles(storage: StreamStorage, space: int, total: SpacePoint) -> l
                 for column in group.columns(group.space(space)):
                     ranges.setdefault(group.variables[column], float(widths[column]))
     _set_apart(profiles, ranges)
-    _count_text(
-        storage, space, profiles, total.records <= _COUNTED_RECORDS and total.groups <= _COUNTED_GROUPS
-    )
     return profiles
 
 
@@ -114,8 +111,9 @@ def _describe(profile: ClusterProfile, group: GroupDetail) -> None:
     profile.medoid = group.record(int(result.clusters[result.clusters[:, 0] == profile.id, 2][0]))
 
 
-def _count_text(storage: StreamStorage, space: int, profiles: list[ClusterProfile], everything: bool) -> None:
+def count_text(storage: StreamStorage, space: int, profiles: list[ClusterProfile], total: SpacePoint) -> None:
     """Fills in `commonest`. A cluster's records vary from group to group, so no one group stands for it."""
+    everything = total.records <= _COUNTED_RECORDS and total.groups <= _COUNTED_GROUPS
     wanted: dict[int, list[int]] = defaultdict(list)
     for profile in profiles:
         life = profile.last_group - profile.first_group + 1

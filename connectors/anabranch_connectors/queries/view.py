@@ -212,15 +212,26 @@ class StreamView:
         return details.ranked_outliers(self.storage, first, last, space, limit, skip) if first <= last else []
 
     def clusters(
-        self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, limit: int = 30
+        self,
+        space: int = FULL_SPACE,
+        first: int | None = None,
+        last: int | None = None,
+        limit: int = 30,
+        text: bool = True,
     ) -> list[ClusterProfile]:
-        """The largest first. Over a long range, the range is widened to whole buckets of the river."""
+        """The largest first. Over a long range, the range is widened to whole buckets of the river.
+
+        Without `text`, `commonest` stays empty, which spares reading the range's records.
+        """
         _, found = self.history(first, last, 512)
         total = merge_spaces(
             [point.spaces[space] for point in found if space in point.spaces],
             max(limit, details.COMPARED_CLUSTERS),
         )
-        return details.cluster_profiles(self.storage, space, total)[:limit]
+        profiles = details.cluster_profiles(self.storage, space, total)[:limit]
+        if text:
+            details.count_text(self.storage, space, profiles, total)
+        return profiles
 
     def lineage(
         self, space: int = FULL_SPACE, first: int | None = None, last: int | None = None, limit: int = 1_000

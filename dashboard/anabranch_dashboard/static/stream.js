@@ -19,12 +19,19 @@ Anabranch.ready.then((doc) => {
   let wanted = null; // The panel that a click asked for, which is brought into view when it comes.
   let acted = false; // Whether the last click changed something through the API.
   let typing = null;
+  let widths = measured();
 
   const whole = (name) => (/^\d+$/.test(focus.get(name)) ? Number(focus.get(name)) : null);
-  const axisWidth = () => root.querySelector("[data-figure=river] .model").clientWidth || 600;
+  const axisWidth = () => widths.axis;
   const paused = () => whole("last") !== null;
   // Tables stay with their space when the range changes.
   const tabled = () => ({ space: TABLED.includes(focus.get("tab")) ? (focus.get("space") ?? "") : "" });
+
+  // Only on a resize: to read a width in the middle of a change would lay the page out twice.
+  function measured() {
+    const width = (selector) => root.querySelector(selector).clientWidth;
+    return { axis: width("[data-figure=river] .model") || 600, graph: Math.max(330, 110 * Math.floor((width(".detail") - 28) / 110)) };
+  }
 
   function extent() {
     const [first, last] = facts.extent ?? [0, 0];
@@ -66,7 +73,7 @@ Anabranch.ready.then((doc) => {
     if (query !== location.search) history[record](null, "", location.pathname + query);
     board.clickedUntil = performance.now() + 2000;
     reflect();
-    frames.ask(`${focus}&width=${Math.max(330, 110 * Math.floor((root.querySelector(".detail").clientWidth - 28) / 110))}`);
+    frames.ask(`${focus}&width=${widths.graph}`);
   }
 
   // What is chosen must stay in view, so choosing it stops the axis.
@@ -235,7 +242,10 @@ Anabranch.ready.then((doc) => {
     go(RecordTable.filterOf(event.target, focus));
     event.target.elements.value.value = "";
   });
-  addEventListener("resize", () => go({}, "replaceState"));
+  addEventListener("resize", () => {
+    widths = measured();
+    go({}, "replaceState");
+  });
   addEventListener("popstate", () => {
     focus = new URLSearchParams(location.search);
     go({}, "replaceState");

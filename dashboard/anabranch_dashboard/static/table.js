@@ -2,7 +2,7 @@
 "use strict";
 
 const RecordTable = (() => {
-  const PER_PAGE = 50;
+  const PER_PAGE = 25;
   const FILTERS = ["cluster", "key", "where", "search", "sort", "skip", "columns", "within"];
   const text = (value) => String(value).replace(/[&<>"]/g, (letter) => `&#${letter.charCodeAt(0)};`);
   const count = (value) => value.toLocaleString("en-US");

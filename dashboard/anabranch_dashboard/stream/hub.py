@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,13 +114,15 @@ class Hub:
             await asyncio.sleep(1)
             return False
         scenes = [Scene(archive, status, focus) for focus in focuses]
-        builds = [self._spawn(self._build(*job)) for job in self._stale(scenes)]
+        jobs = self._stale(scenes)
+        builds = [self._spawn(self._build(*job)) for job in jobs if not job[0].late]
+        late = [self._spawn(self._build(*job, after=builds)) for job in jobs if job[0].late]
         if builds:
-            _, late = await asyncio.wait(builds, timeout=_PATIENCE)
-            for task in late:
-                task.add_done_callback(lambda _: self._deliver())
+            late += (await asyncio.wait(builds, timeout=_PATIENCE))[1]
+        for task in late:
+            task.add_done_callback(lambda _: self._deliver())
         self._deliver()
-        return bool(builds)
+        return bool(jobs)
 
     def _read_status(self) -> tuple[Archive, StreamStatus]:
         view = self._open_view()
@@ -141,7 +143,10 @@ class Hub:
                     jobs.append((panel, scene, built))
         return jobs
 
-    async def _build(self, panel: Panel, scene: Scene, built: _Built) -> None:
+    async def _build(
+        self, panel: Panel, scene: Scene, built: _Built, after: Sequence[Awaitable[None]] = ()
+    ) -> None:
+        await asyncio.gather(*after)
         began = time.monotonic()
         try:
             built.frame, cost = await asyncio.to_thread(_timed, panel, scene)

@@ -43,6 +43,7 @@ class Panel:
         tab: The tab that shows it, or None if it is always in view.
         depends: The fields of the focus that its frame depends on.
         every: The fewest seconds between two builds of one frame.
+        late: It is slow, and only adds to other panels, so it is built after them.
         stamp: A frame is out of date once this has changed.
     """
 
@@ -51,6 +52,7 @@ class Panel:
     tab: Tab | None = None
     depends: tuple[str, ...] = ()
     every: float = 0.0
+    late: bool = False
     stamp: Callable[[Scene], Hashable] = lambda scene: scene.status.version
 
     def key(self, focus: Focus) -> tuple[Hashable, ...]:

@@ -11,7 +11,7 @@ from anabranch_connectors.store.model import Record
 from anabranch_dashboard.formats import count, moment, number, rounded
 from anabranch_dashboard.stream.scene import Scene
 
-PER_PAGE = 50
+PER_PAGE = 25
 _MOST_VARIABLES, _MOST_TEXTS, _MOST_LETTERS = 45, 12, 120
 
 

@@ -41,6 +41,7 @@ PANELS = [
     tables.PICKED,
     clusters.PANEL,
     clusters.PROFILES,
+    clusters.COMMONEST,
     tables.OUTLIERS,
     tables.SEARCH,
 ]

@@ -1,6 +1,7 @@
 """Lasting clusters: their births, splits and merges, and a profile of each."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,10 +78,20 @@ def build(scene: Scene) -> Frame:
 
 
 def build_profiles(scene: Scene) -> Frame:
-    profiles = scene.view.clusters(scene.space, *scene.extent, _MOST_PROFILES)
+    profiles = scene.view.clusters(scene.space, *scene.extent, _MOST_PROFILES, text=False)
+    return Frame(html={"profiles": render("stream/profiles", profiles=profiles, colour=scene.colour)})
+
+
+def build_commonest(scene: Scene) -> Frame:
+    """The profiles' column of text, which takes reading the whole range."""
     label = scene.status.label_column
     return Frame(
-        html={"profiles": render("stream/profiles", profiles=profiles, label=label, colour=scene.colour)}
+        html={
+            f"commonest-{profile.space}-{profile.id}": render(
+                "stream/commonest", profile=profile, label=label
+            )
+            for profile in scene.view.clusters(scene.space, *scene.extent, _MOST_PROFILES)
+        }
     )
 
 
@@ -107,3 +118,4 @@ def _chosen(shares: dict[int, bands.Floats], events: list[LineageEntry]) -> tupl
 
 PANEL = Panel("lineage", build, tab="clusters", depends=("space", *RANGE))
 PROFILES = Panel("profiles", build_profiles, tab="clusters", depends=("space", *RANGE), every=3.0)
+COMMONEST = replace(PROFILES, name="commonest", build=build_commonest, late=True)

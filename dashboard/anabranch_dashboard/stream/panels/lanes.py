@@ -81,4 +81,4 @@ def _subspaces(scene: Scene) -> list[tuple[SubspaceSummary, WindowSummary]]:
 
 _WINDOW = ("window", "group", *RANGE)
 PANEL = Panel("lanes", build, tab="subspaces", depends=("mode", "page", *_WINDOW))
-AGREEMENT = Panel("agreement", build_agreement, tab="subspaces", depends=_WINDOW, every=2.0)
+AGREEMENT = Panel("agreement", build_agreement, tab="subspaces", depends=_WINDOW, every=2.0, late=True)
