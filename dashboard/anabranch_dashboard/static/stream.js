@@ -157,8 +157,24 @@ Anabranch.ready.then((doc) => {
     const { id, left, right } = models.get("river.windows").data;
     const at = id.indexOf(whole("window"));
     board.setData("river.chosen", at < 0 ? { left: [], right: [] } : { left: [left[at]], right: [right[at]] });
+    labelWindows(first, last + 1);
     board.set("variables.width", { end: facts.width ?? 1 });
     highlight();
+  }
+
+  // Each gets as much of its name as fits.
+  function labelWindows(start, end) {
+    const { id, left, right } = models.get("river.windows").data;
+    const labels = { x: [], text: [] };
+    for (const [at, number] of id.entries()) {
+      const [from, to] = [Math.max(left[at], start), Math.min(right[at], end)];
+      const letters = (((to - from) / (end - start)) * axisWidth() - 5) / 7;
+      const text = ["Window ", ""].map((word) => word + number.toLocaleString("en-US")).find((name) => name.length <= letters);
+      if (!text) continue;
+      labels.x.push((from + to) / 2);
+      labels.text.push(text);
+    }
+    board.setData("river.labels", labels);
   }
 
   function highlight() {

@@ -69,7 +69,7 @@ const RecordTable = (() => {
       return `<td><i class="swatch" style="background: ${table.colours[cluster]}"></i>${label}</td>`;
     }
     const whole = kind === "text" && filters && value && !value.endsWith("…") && !/[\n\r]/.test(value) && !name.includes("=");
-    return `<td class="text">${whole ? link(narrowed(focus, `${name}=${value}`), text(value), 'class="filter" title="Only records with this value"') : text(value)}</td>`;
+    return `<td class="text" ${value.length > 30 ? `title="${text(value)}"` : ""}>${whole ? link(narrowed(focus, `${name}=${value}`), text(value), 'class="filter" title="Only records with this value"') : text(value)}</td>`;
   }
 
   function toolbar(table, focus, api) {

@@ -36,7 +36,9 @@ def _river(timeline: Timeline) -> Plot:
     peak = Quad(bottom=river.MARKS_TOP, fill_color=MUTED, fill_alpha=0.75, line_color=None)
     surprise = draw(plot, source("river.surprise", "left right top tip"), peak)
     timeline.hover(plot, _bands(plot), outliers, surprise)
-    span = Quad(top=3, bottom=river.INCIDENTS_BOTTOM, fill_color="colour", line_color="white", line_width=0.5)
+    span = Quad(
+        top=3, bottom=river.INCIDENTS_BOTTOM, fill_color="colour", line_color="colour", line_width=0.5
+    )
     spans = draw(plot, source("river.incidents", incidents.STRIP_COLUMNS), span)
     hover(plot, spans, point_policy="follow_mouse")
 

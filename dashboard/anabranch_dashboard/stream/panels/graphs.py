@@ -85,7 +85,10 @@ def _captions(scene: Scene, spaces: list[SpaceResult], drawn: int) -> dict[str, 
     own = {space.id: _own_outliers(full, space) for space in subspaces}
     asked = scene.focus.space
     values = {"group": group, "own": own, "absent": asked if asked and asked not in own else None}
-    html: dict[str, str] = {"graphs": render("stream/graphs", **values, drawn=drawn)}
+    # The river draws each window from its onset, which lies in the last groups of the one before.
+    is_past = group.window < (scene.status.window or 0)
+    coming = is_past and scene.view.window(group.window + 1).change.began_group <= group.index
+    html: dict[str, str] = {"graphs": render("stream/graphs", **values, drawn=drawn, coming=coming)}
     for side, space in zip(SIDES, spaces, strict=False):
         html[f"caption-{side}"] = render("stream/caption", **values, space=space)
     return html

@@ -147,19 +147,13 @@ def _windows(scene: Scene, river: River) -> dict[str, Columns]:
         ]
     ends = [left for left, _, _ in starts[1:]] + [last + 1]
     strips: list[tuple[object, ...]] = []
-    labels = []
     for (left, id_, tip), right in zip(starts, ends, strict=True):
         strips.append(
             (left, right, id_, "#d5e2ef" if (len(strips) if crowded else id_) % 2 else "#e9eff6", tip)
         )
-        left = max(left, first)
-        share = (right - left) / (last + 1 - first)
-        if share > 0.008 + 0.011 * len(f"{id_:,}"):
-            labels.append(((left + right) / 2, f"Window {id_:,}" if share > 0.15 else f"{id_:,}"))
     lines = [] if len(starts) > MOST_WINDOWS else [left for left, id_, _ in starts if id_]
     return {
         "river.windows": as_columns(WINDOW_COLUMNS, strips),
-        "river.labels": as_columns("x text", labels),
         "river.lines": {"x": lines},
     }
 
