@@ -128,7 +128,6 @@ def build_marks(scene: Scene) -> Frame:
 
 def _windows(scene: Scene, river: River) -> dict[str, Columns]:
     """Windows are drawn from their onsets. Where they crowd, those of one bucket count as one."""
-    first, last = scene.extent
     crowded = len(scene.window_ids) > MOST_WINDOWS
     if crowded:
         ids, index = np.unique(river.window, return_index=True)
@@ -145,7 +144,7 @@ def _windows(scene: Scene, river: River) -> dict[str, Columns]:
             )
             for w in scene.windows
         ]
-    ends = [left for left, _, _ in starts[1:]] + [last + 1]
+    ends = [left for left, _, _ in starts[1:]] + [scene.last + 1]
     strips: list[tuple[object, ...]] = []
     for (left, id_, tip), right in zip(starts, ends, strict=True):
         strips.append(
