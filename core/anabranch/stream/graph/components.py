@@ -86,13 +86,15 @@ def _count_entries(balls: BallIndex, chosen: int) -> int:
 
 @routine
 def _link_leaders(balls: BallIndex, begin: int) -> None:
-    """A leader took every record in reach that was left, so its links lead to earlier balls."""
+    """A leader took every record in reach that was left, so its links lead to earlier balls, and not to
+    their leaders."""
     blocks = len(balls.points)
     for ball in range(begin, balls.number[0]):
         take(balls.centres, ball, balls.query)
         near = widen(0)
         for block in range((ball + WIDTH - 1) // WIDTH):
-            near = enter(balls.near.entries, near, block, present(ball, block))
+            wide = load(balls.radii, block * WIDTH) > ZERO
+            near = enter(balls.near.entries, near, block, wide & present(ball, block))
         near = keep_in_reach(balls, balls.distance[0], near)
         # Where those balls are large, a few blocks of any records will most likely show the links. Records
         # that are close in time are often close in space, so the blocks go back from the leader's.
