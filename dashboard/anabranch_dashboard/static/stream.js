@@ -19,6 +19,7 @@ Anabranch.ready.then((doc) => {
   let wanted = null; // The panel that a click asked for, which is brought into view when it comes.
   let acted = false; // Whether the last click changed something through the API.
   let typing = null;
+  const known = new Map(); // Whether a report holds what a change of this focus leads to.
   let widths = measured();
 
   const whole = (name) => (/^\d+$/.test(focus.get(name)) ? Number(focus.get(name)) : null);
@@ -68,6 +69,7 @@ Anabranch.ready.then((doc) => {
     const next = changed(asked);
     if (offline && asked.size && !frames.holds(next)) return actions.say("This report leaves that out, to stay small.");
     focus = next;
+    known.clear();
     wanted = panelFor(asked);
     const query = focus.size ? `?${focus}` : "";
     if (query !== location.search) history[record](null, "", location.pathname + query);
@@ -188,7 +190,10 @@ Anabranch.ready.then((doc) => {
 
   // In a report, a link to what it does not hold is plain text, and such a button or option is not there.
   function offerWhatIsHeld() {
-    const held = (changes) => frames.holds(changed(changes));
+    const held = (changes) => {
+      if (!known.has(changes)) known.set(changes, frames.holds(changed(changes)));
+      return known.get(changes);
+    };
     for (const control of all("[data-go]:not([data-tab])")) {
       if (control.closest("[data-pane][hidden]")) continue;
       const offered = held(control.dataset.go);
@@ -196,7 +201,7 @@ Anabranch.ready.then((doc) => {
       if (control.nodeName === "A" && offered) control.href = `?${control.dataset.go}`;
       else control.removeAttribute("href");
     }
-    for (const option of all("[data-fixed] option")) option.hidden = !held({ group: facts.group, space: option.value, finding: "" });
+    for (const option of all("[data-fixed] option")) option.hidden = !held(`group=${facts.group}&space=${option.value}&finding=`);
     for (const option of all("datalist option")) option.disabled = !(`variable=${option.value}` in frames.panels.traces.stored);
     for (const button of all("[data-step]")) button.disabled = !frames.groups.some((group) => (group - facts.group) * button.dataset.step > 0);
   }
