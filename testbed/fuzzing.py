@@ -208,10 +208,10 @@ def _hang(*_: object) -> None:
 
 
 def fuzz(parser: str, seconds: float = math.inf, first_case: int = 0, cases: float = math.inf) -> FuzzRun:
-    """Runs cases in order for that much wall time, or that many. Call it from the main thread."""
-    run, end, start = FuzzRun(), time.monotonic() + seconds, time.process_time()
+    """Runs cases in order for that much CPU time, or that many. Call it from the main thread."""
+    run, start = FuzzRun(), time.process_time()
     former = signal.signal(signal.SIGVTALRM, _hang)
-    while time.monotonic() < end and run.cases < cases:
+    while time.process_time() < start + seconds and run.cases < cases:
         signal.setitimer(signal.ITIMER_VIRTUAL, HANG_SECONDS)
         try:
             run_case(parser, first_case + run.cases)

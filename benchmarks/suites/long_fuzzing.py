@@ -17,6 +17,6 @@ def rows() -> Iterator[Row]:
     seconds = float(os.environ.get("ANABRANCH_FUZZ_SECONDS", 600))
     for parser in PARSERS:
         run = fuzz(parser, seconds)
-        case = f"{parser}: {run.cases:,} cases in {seconds:.0f} s ({run.cpu_seconds:.0f} s of CPU)"
+        case = f"{parser}: {run.cases:,} cases in {run.cpu_seconds:.0f} s of CPU"
         found = "".join(f"; {place}, case {number}" for place, number in run.faults.items())
         yield Row(case + found, len(run.faults), "faults", goal="0")
