@@ -23,7 +23,13 @@ _FRAME = Markup('<iframe title="Report" srcdoc="{}" style="width: 100%; height: 
 
 @dataclass
 class NotebookReport:
-    """A run's files. As the last value of a cell it shows the report, which needs no network."""
+    """A run's files. As the last value of a cell it shows the report, which needs no network.
+
+    >>> from anabranch.bootstrap.examples import vortices
+    >>> report = run("bootstrap", vortices(), count=5, region="0,7,0,10")
+    >>> report.summary["count"], "velocity_error" in report.result
+    (5, True)
+    """
 
     folder: Path
     height: int = 900
@@ -47,7 +53,13 @@ class NotebookReport:
 
 
 def show(folder: str | PathLike[str], height: int = 900) -> NotebookReport:
-    """The results that a command wrote to its `--out`."""
+    """The results that a command wrote to its `--out`.
+
+    >>> from anabranch.bootstrap.examples import vortices
+    >>> done = run("bootstrap", vortices(), count=5, region="0,7,0,10")
+    >>> show(done.folder).summary["count"]
+    5
+    """
     if not Path(folder, REPORT).exists():
         raise InputError(f"{folder} holds no {REPORT}. Name the folder that an analysis wrote to.")
     return NotebookReport(folder=Path(folder), height=height)

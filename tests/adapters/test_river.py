@@ -1,4 +1,3 @@
-import doctest
 import pickle
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 from river import checks, compose, datasets, preprocessing
 from river.checks import common
 
-import anabranch.river
 from anabranch import InputError, SubspaceStream
 from anabranch.river import NNGStream
 
@@ -45,10 +43,6 @@ def test_rivers_estimator_checks_pass():
 @pytest.mark.parametrize("dataset", [datasets.Phishing, datasets.ImageSegments])
 def test_the_data_checks_that_river_skips_for_clusterers_pass(check, dataset):
     check(NNGStream(group_size=30), dataset().take(400))
-
-
-def test_the_example_runs():
-    assert doctest.testmod(anabranch.river) == (0, 10)
 
 
 def test_records_and_frames_of_any_size_teach_what_groups_teach_the_engine():

@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import anabranch.sklearn
 from anabranch import SubspaceStream
 from anabranch.sklearn import NNGStream
 
@@ -20,10 +17,6 @@ X, TRUTH = make_blobs(3000, 4, centers=3, cluster_std=0.3, random_state=0)
 @parametrize_with_checks([NNGStream()])
 def test_scikit_learns_estimator_checks_pass(estimator, check):
     check(estimator)
-
-
-def test_the_example_runs():
-    assert doctest.testmod(anabranch.sklearn) == (0, 3)
 
 
 def test_fit_gives_the_engines_labels():

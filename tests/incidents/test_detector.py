@@ -1,6 +1,5 @@
 """The detector's contract: its inputs, its keys, its saved state and a user's verdicts."""
 
-import doctest
 import pickle
 from datetime import UTC, datetime
 
@@ -11,8 +10,6 @@ import pytest
 from river import checks
 
 from anabranch import IncidentDetector, InputError, SubspaceStream
-from anabranch.incidents import detector as detector_module
-from anabranch.incidents import ledger
 from anabranch.incidents.inputs import KeyCodes
 from anabranch.river import Surprise
 from testbed.incident_streams import minutes, quiet_stream
@@ -34,13 +31,6 @@ def outcome(detections):
     latest = {incident.id: incident for found in detections for incident in found.incidents}
     surprise = np.concatenate([found.surprise for found in detections])
     return surprise.tobytes(), [notice for found in detections for notice in found.notices], latest
-
-
-@pytest.mark.parametrize("module", [detector_module, ledger])
-def test_examples(module):
-    result = doctest.testmod(module)
-    assert result.attempted
-    assert not result.failed
 
 
 @pytest.mark.parametrize("keyed", [False, True])

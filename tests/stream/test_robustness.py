@@ -1,6 +1,5 @@
 """Odd input, saved state, and faults known from similar tools."""
 
-import doctest
 import itertools
 import subprocess
 import sys
@@ -19,7 +18,6 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from anabranch import InputError, SubspaceStream
-from anabranch.stream import engine
 from anabranch.stream.explain import blame, neighbourhood_graph, scaled
 from anabranch.stream.results import ProfileRow
 from anabranch.stream.scores import LabelScores, agreement
@@ -34,10 +32,6 @@ def random():
 
 def essence(result):
     return msgspec.to_builtins(result, enc_hook=lambda array: array.tobytes())
-
-
-def test_the_docstring_example_holds():
-    assert doctest.testmod(engine) == (0, 5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"method": "paper", "threshold": 0.4, "variable_threshold": 0.4}])

@@ -1,14 +1,11 @@
 """The library call on what users pass: gaps, masks, xarray objects and mistakes."""
 
-import doctest
-
 import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
 
 from anabranch import InputError, volume
-from anabranch.volume import clustering
 from tests.volume.naive import as_dict
 
 RAMP = np.arange(24.0).reshape(2, 3, 4)
@@ -20,11 +17,6 @@ def two_basins():
     land = np.zeros(field.shape, bool)
     land[:, :, 9:11] = True
     return field, land
-
-
-def test_docstring_examples():
-    results = doctest.testmod(clustering)
-    assert (results.failed, results.attempted > 0) == (0, True)
 
 
 def test_nan_a_masked_array_and_a_mask_mean_the_same_and_invent_nothing():

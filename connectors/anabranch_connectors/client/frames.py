@@ -41,9 +41,12 @@ class Client:
     A refusal raises `ServiceError`. Times are in UTC.
 
     Example:
-        >>> with Client() as client:  # doctest: +SKIP
-        ...     client.send("plant", frame, flush=True)
-        ...     windows = client.windows("plant")
+        >>> records = [{"flow": 50 + step % 7, "power": 5 + step % 3} for step in range(200)]
+        >>> with Client() as client:  # with `anabranch serve` running
+        ...     client.send("pump", records, flush=True)["records"]
+        ...     len(client.windows("pump"))
+        200
+        1
     """
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:

@@ -17,7 +17,16 @@ SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.003, 0.5
 
 
 class ServiceError(InputError):
-    """The service refused, or could not be reached. `status` is the HTTP status, if there was one."""
+    """The service refused, or could not be reached. `status` is the HTTP status, if there was one.
+
+    >>> from anabranch_connectors.client import Client
+    >>> try:  # with `anabranch serve` running
+    ...     with Client() as client:
+    ...         client.status("never-made")
+    ... except ServiceError as error:
+    ...     print(error.status)
+    404
+    """
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)

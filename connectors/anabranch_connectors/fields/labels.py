@@ -18,7 +18,14 @@ _OUTSIDE = -1
 
 
 def label_suffixes(result: xr.Dataset) -> tuple[str, ...]:
-    """The formats that `write_labels` offers for this result: NetCDF, and the input's own."""
+    """The formats that `write_labels` offers for this result: NetCDF, and the input's own.
+
+    >>> from anabranch.volume.examples import radial
+    >>> from anabranch.fields import scalar_fields
+    >>> fields = scalar_fields(radial(8))
+    >>> label_suffixes(fields.result({}))
+    ('.nc',)
+    """
     own = {"nifti": (".nii.gz",), "vtk": (".vti" if "source_extent" in result.attrs else ".vtr",)}
     return (".nc", *own.get(result.attrs.get("source_format", ""), ()))
 
@@ -89,6 +96,14 @@ def write_labels(result: xr.Dataset, names: str | Sequence[str], path: str | Pat
 
     NIfTI and VTK files cover the whole input in its own geometry, with -1 beyond the region analysed.
     A NIfTI file holds only the first variable.
+
+    >>> from anabranch.volume.examples import radial
+    >>> from anabranch.fields import scalar_fields
+    >>> fields = scalar_fields(radial(8))
+    >>> inside = (fields.read(fields.names[0]) < 1).astype("int32")
+    >>> write_labels(fields.result({"inside": (("z", "y", "x"), inside)}), "inside", "labels.nc")
+    >>> xr.load_dataset("labels.nc").inside.shape
+    (8, 8, 8)
     """
     names = [names] if isinstance(names, str) else list(names)
     path, suffixes, result = Path(path), label_suffixes(result), in_standard_form(result)

@@ -28,7 +28,13 @@ def open_as_stored(path: Path, **options: Any) -> xr.Dataset:
 
 
 def open_netcdf(path: Path, **options: Any) -> xr.Dataset:
-    """What was given to `write_netcdf`: a result has its standard axes again."""
+    """What was given to `write_netcdf`: a result has its standard axes again.
+
+    >>> write_netcdf(xr.Dataset({"depth": ("x", [3.0, 4.0])}), "sea.nc")
+    >>> with open_netcdf(Path("sea.nc")) as dataset:
+    ...     dataset.depth.values.tolist()
+    [3.0, 4.0]
+    """
     file = open_as_stored(path, **options)
     dataset = in_standard_form(file).copy()
     dataset.set_close(file.close)
@@ -71,6 +77,10 @@ def write_netcdf(
 
     A result gets its input's dimension names, coordinates and projection. `progress` gets the share done
     after each slab, and may raise to stop the writing.
+
+    >>> write_netcdf(xr.Dataset({"depth": ("x", [3.0, 4.0])}), "sea.nc")
+    >>> xr.load_dataset("sea.nc").depth.values.tolist()
+    [3.0, 4.0]
     """
     dataset = like_input(dataset).drop_encoding()
     dataset.attrs = _storable({"Conventions": "CF-1.11"} | dataset.attrs)

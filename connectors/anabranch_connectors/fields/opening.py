@@ -143,6 +143,12 @@ def open_fields(
 
     Values are read when they are asked for, except from text tables and legacy VTK files. `confine` is for
     files from other people: it refuses those that refer to further files.
+
+    >>> import numpy as np
+    >>> np.savez("flow.npz", u=np.ones((3, 4)), v=np.zeros((3, 4)))
+    >>> with open_fields("flow.npz") as dataset:
+    ...     sorted(dataset.data_vars)
+    ['u', 'v']
     """
     files = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
     if not files:

@@ -18,6 +18,11 @@ class Parts:
 
     `curl_free` is the gradient of `phi`, and `divergence_free` is (psi_y, -psi_x). The two potentials have no
     gaps: they run smoothly through masked nodes, and so does `filled`, which is the field elsewhere.
+
+    >>> y, x = np.mgrid[-1:1:33j, -1:1:33j]
+    >>> parts = decompose(x - y, x + y, dx=1 / 16, dy=1 / 16)
+    >>> np.allclose(parts.curl_free + parts.divergence_free + parts.harmonic, parts.field)
+    True
     """
 
     field: np.ndarray

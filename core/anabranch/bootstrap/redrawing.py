@@ -84,6 +84,11 @@ def realization(result: xr.Dataset, member: int, time: int = 0) -> np.ndarray:
     """One realization of an `analyze` result, drawn again from its seed, as float32 (2, ny, nx).
 
     `time` is the index of a time step. It equals the result's own `u` and `v`, and needs neither.
+
+    >>> from anabranch.bootstrap import analyze
+    >>> from anabranch.bootstrap.examples import vortices
+    >>> realization(analyze(vortices(), count=5), member=3).shape
+    (2, 106, 144)
     """
     standard = in_standard_form(result)
     check_position(standard, "member", member)

@@ -17,7 +17,13 @@ NODES_IN_WORK = 16_000_000  # over all threads, which bounds their memory on a l
 
 
 class BootstrapSettings(Options):
-    """In the paper's symbols, `count` is R, `block` is l, `rate` is lambda and `smoothing` is sigma."""
+    """In the paper's symbols, `count` is R, `block` is l, `rate` is lambda and `smoothing` is sigma.
+
+    >>> from anabranch.bootstrap import analyze
+    >>> from anabranch.bootstrap.examples import vortices
+    >>> analyze(vortices(), BootstrapSettings(count=5, seed=1)).sizes["member"]
+    5
+    """
 
     count: int = Field(default=100, ge=1, le=1_000_000, description="How many realizations to draw.")
     seed: int = Field(default=0, ge=0, lt=2**63, description="The same seed gives the same realizations.")

@@ -18,7 +18,13 @@ _SENSITIVITY = (
 
 
 def summarize(result: xr.Dataset) -> dict[str, Any]:
-    """Plain values, fit for JSON. "headline" has the main figures, and "notes" what a reader should know."""
+    """Plain values, fit for JSON. "headline" has the main figures, and "notes" what a reader should know.
+
+    >>> from anabranch.bootstrap import analyze
+    >>> from anabranch.bootstrap.examples import vortices
+    >>> summarize(analyze(vortices(), count=5))["count"]
+    5
+    """
     attrs = {name: np.asarray(value).tolist() for name, value in result.attrs.items()}
     count, units = result.sizes["member"], result["field_u"].attrs.get("units", "")
     summary = {"count": count, "times": result["noise_length"].size, "units": units}

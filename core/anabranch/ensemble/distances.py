@@ -35,7 +35,11 @@ def aedr(p: ArrayLike, q: ArrayLike, delta: float = 0.1) -> float:
 
 
 def distance(p: ArrayLike, q: ArrayLike, delta: float = 0.1, measure: Measure = "aedr") -> float:
-    """The distance of two paths by any of `MEASURES`. ERP, DTW and Euclidean are lengths, per point."""
+    """The distance of two paths by any of `MEASURES`. ERP, DTW and Euclidean are lengths, per point.
+
+    >>> distance([[0, 0], [1, 0]], [[0, 0], [1, 5]], delta=0.5)
+    0.5
+    """
     both = [_numbers(path, "A path", ("points",)) for path in (p, q)]
     if both[0].shape[1] != both[1].shape[1]:
         raise InputError(
@@ -63,6 +67,10 @@ def pair_distances(
     `paths` is as for `local_uncertainty`. `banded=False` fills whole tables: slower, with the same result.
     `common_time` compares each pair only while both paths last, as `analyze` does. A pair that shares
     no more than its first point then gets NaN.
+
+    >>> straight, bent = [[0, 0], [1, 0]], [[0, 0], [1, 5]]
+    >>> pair_distances([[straight, straight, bent]], delta=0.5).tolist()
+    [[0.0, 0.5, 0.5]]
     """
     return np.concatenate(
         [batch.distances for batch in batches(paths, delta, measure, device, banded, common_time)]

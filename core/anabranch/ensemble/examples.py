@@ -26,6 +26,9 @@ def double_gyre(
     The noise comes from a random stream function, so it has no divergence and crosses no wall. `noise` is
     its root mean square in each component. The stream function's correlation is Gaussian, with standard
     deviations `length` in space and `memory` in time.
+
+    >>> dict(double_gyre(columns=21, members=3, duration=1).u.sizes)
+    {'member': 3, 'time': 5, 'y': 11, 'x': 21}
     """
     x, y = np.linspace(0, 2, columns), np.linspace(0, 1, (columns + 1) // 2)
     times = np.linspace(0, duration, round(duration / interval) + 1)

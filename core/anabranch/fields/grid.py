@@ -24,6 +24,10 @@ class Grid:
 
     On a `spherical` grid x is longitude and y latitude, in degrees; longitudes rise through the seam
     (170, 180, 190). It is `periodic` when they go all the way round; the first column is not repeated.
+
+    >>> grid = Grid(x=np.linspace(0, 2, 5), y=np.linspace(0, 1, 3))
+    >>> grid.shape, grid.even
+    ((3, 5), True)
     """
 
     x: np.ndarray

@@ -134,7 +134,15 @@ def like_input(result: xr.Dataset) -> xr.Dataset:
 
 
 def in_standard_form(result: xr.Dataset) -> xr.Dataset:
-    """The reverse of `like_input`: axes named member, time, z, y and x, with rising coordinates."""
+    """The reverse of `like_input`: axes named member, time, z, y and x, with rising coordinates.
+
+    >>> from anabranch.fields import scalar_fields
+    >>> data = xr.Dataset({"t": (("lat", "lon"), np.eye(2))}, {"lat": [50, 40], "lon": [0, 10]})
+    >>> fields = scalar_fields(data)
+    >>> saved = like_input(fields.result({"warm": (("y", "x"), fields.read("t") > 0)}))
+    >>> saved.warm.dims, in_standard_form(saved).warm.dims
+    (('lat', 'lon'), ('y', 'x'))
+    """
     marked = {n: v for n, v in result.variables.items() if "analysis_axis" in v.attrs and v.ndim == 1}
     angles = {
         n: v.attrs for n, v in result.coords.variables.items() if "input_name" in v.attrs and v.ndim == 2
@@ -158,5 +166,9 @@ def in_standard_form(result: xr.Dataset) -> xr.Dataset:
 
 
 def crs_of(result: xr.Dataset) -> Any:
-    """The `pyproj.CRS` that a result's x and y are in, or None. They keep their own `units`."""
+    """The `pyproj.CRS` that a result's x and y are in, or None. They keep their own `units`.
+
+    >>> crs_of(xr.Dataset(coords={"x": [0, 1], "y": [0, 1]})) is None
+    True
+    """
     return projection(result.variables[_MAPPING].attrs) if _MAPPING in result.variables else None

@@ -22,6 +22,11 @@ class Selection:
     axes: which dimension plays a role, as in {"member": "run"}.
     units: units for a variable or coordinate that states none, or wrong ones.
     mask: a variable that is zero or missing where the data are to be left out.
+
+    >>> from anabranch.bootstrap.examples import vortices
+    >>> from anabranch.fields import vector_field
+    >>> vector_field(vortices(), Selection(region=(0, 1, 0, 2), index={"x": "::2"})).grid.shape
+    (21, 6)
     """
 
     select: Mapping[str, Any] = field(default_factory=dict)

@@ -36,6 +36,10 @@ class Fields:
     times: float64 time since the first step, in seconds if the units are known. [0] with no time axis.
     scales: for a vector, the factors that turn u, v (and w) into coordinate units per unit of `times`.
         On a latitude-longitude grid, those of u and v give metres a second.
+
+    >>> fields = scalar_fields(xr.Dataset({"depth": (("y", "x"), [[1, 2], [3, 4]])}))
+    >>> fields.read("depth").tolist()
+    [[1.0, 2.0], [3.0, 4.0]]
     """
 
     data: xr.Dataset
@@ -101,6 +105,10 @@ def vector_field(
 
     `keep` lists the axes that the caller can use beside y and x; of any other, the first position is taken,
     with a note. "z" is kept only if there is a vertical component, which is then `w`.
+
+    >>> wind = xr.Dataset({name: (("y", "x"), np.eye(2)) for name in ("u10", "v10")})
+    >>> vector_field(wind).names
+    ('u', 'v')
     """
     selection, notes = selection or Selection(), list[str]()
     dataset = _prepared(dataset, selection)
@@ -137,7 +145,12 @@ def vector_field(
 def scalar_fields(
     dataset: xr.Dataset, selection: Selection | None = None, keep: Sequence[str] = ("z",)
 ) -> Fields:
-    """The variables that `selection` names, or else all on the largest grid, under their own names."""
+    """The variables that `selection` names, or else all on the largest grid, under their own names.
+
+    >>> sea = xr.Dataset({name: (("y", "x"), np.eye(2)) for name in ("heat", "salt")})
+    >>> scalar_fields(sea).names
+    ('heat', 'salt')
+    """
     selection, notes = selection or Selection(), list[str]()
     dataset = _prepared(dataset, selection)
     names = selection.variables or variables.find_scalars(dataset, selection.mask, notes)

@@ -101,7 +101,14 @@ def histogram_variables(prefix: str, histogram: Histogram) -> dict[str, Any]:
 
 
 def read_result(result: xr.Dataset) -> VolumeTree:
-    """The tree in an opened result.nc, to look into or to prune anew."""
+    """The tree in an opened result.nc, to look into or to prune anew.
+
+    >>> from anabranch.volume.examples import four_clusters
+    >>> from anabranch_dashboard import notebook
+    >>> report = notebook.run("volume", four_clusters(20))
+    >>> len(read_result(report.result).modes)  # or xr.open_dataset("results/result.nc")
+    4
+    """
     attrs = result["cluster"].attrs if "cluster" in result else {}
     if attrs.get("volume_format") not in (1, FORMAT) or "node_bin" not in result:
         raise InputError(
