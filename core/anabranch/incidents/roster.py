@@ -92,7 +92,7 @@ class Roster:
 
     def restart(self, column: int) -> None:
         """Makes every key forget a variable."""
-        state, used, fresh = self.state, slice(len(self.keys)), blank(1, 1)
+        state, used, fresh = self.state, slice(len(self.keys)), blank(1, min(len(self.names), PANEL))
         clear(fresh, slice(1))
         state.keys["variables"][used] -= np.isfinite(state.origin[used, column])
         state.keys["members"][used] -= state.rows[used, MEMBER, column].astype(int)
