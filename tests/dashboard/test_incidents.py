@@ -158,12 +158,12 @@ def test_live_updates_leave_focus_and_scrolling_alone(browser, service, client):
         total(page, "search", 4_000)
         link.focus()
         chosen = page.evaluate("document.activeElement.parentNode.dataset.incident")
-        table.evaluate("(box) => box.scrollTo(0, 300)")
+        table.evaluate("(box) => box.scrollTo(0, 150)")
         client.send("steady", spiky(4_000))
         total(page, "search", 8_000)
         expect(page.locator("[data-incident]")).to_have_count(client.status("steady")["incidents"])
         assert page.evaluate("document.activeElement.parentNode.dataset.incident") == chosen
-        assert table.evaluate("(box) => box.scrollTop") == 300
+        assert table.evaluate("(box) => box.scrollTop") == 150
 
         page.goto(service.url)
         wait_until_drawn(page)
