@@ -7,6 +7,7 @@ from anabranch_dashboard.formats import duration
 
 _TITLES = {
     "level": "New level",
+    "plateau": "New level",
     "relation": "Broken relation",
     "daily": "Off its daily rhythm",
     "weekly": "Off its weekly rhythm",

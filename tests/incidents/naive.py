@@ -54,6 +54,27 @@ def gaps(values):
     return residual
 
 
+def plateau(values):
+    """Of a variable that is alone, and so has no modes. Nothing caps the count while its record is long."""
+    values = values[~np.isnan(values)]
+    rest, rested, length, pace, finest = values[0], 1, 0.0, 0.0, np.inf
+    for count, (value, step) in enumerate(zip(values[1:], np.diff(values), strict=True), 2):
+        finest = min(finest, abs(step) or np.inf)
+        unit = max(pace, finest)
+        if abs(step) > 4 * unit and rested < 8:
+            rest, rested = value, 0
+        offset, side = value - rest, np.sign(value - rest)
+        begins = abs(offset - step) < 3 * unit < abs(step) and rested > 16
+        if abs(offset) > 3 * unit and (begins or side * length > 0.9):
+            length = side * (max(side * length, 0) + 1)
+        else:
+            length /= 2
+        rested = min(rested + 1, 1_000)
+        rest += np.clip(offset, -3 * unit, 3 * unit) / rested
+        pace += (min(abs(step), 4 * unit) - pace) / count
+    return length
+
+
 def relation(table, column, fitted):
     """Ridge regression on the other variables, from the first `fitted` records."""
     means = np.cumsum(table, axis=0) / np.arange(1, len(table) + 1)[:, None]

@@ -32,6 +32,15 @@ def test_a_variables_own_residuals(name):
     assert residuals(table, name) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_plateaus(seed):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=300) + 50 * (random.random(300) < 0.02)
+    values[-random.integers(5, 20) :] += random.choice([-7, 7])
+    values[5:-1][random.random(294) < 0.1] = np.nan
+    assert residuals(values[:, None], "plateau") == pytest.approx([naive.plateau(values)], abs=1e-3)
+
+
 def test_relations_are_ridge_regressions_within_panels():
     random = np.random.default_rng(1)
     table = random.normal(size=(130, 5)) @ random.normal(size=(5, 70)) + random.normal(size=(130, 70))

@@ -1,5 +1,7 @@
 """What goes wrong is one incident, with the right onset, variables and words. What is healthy is quiet."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -121,6 +123,61 @@ def test_faults_that_begin_within_the_usual_range(fault, kind, words, delay):
     assert kind in (None, incident.kind)
     assert words in incident.sentence
     assert 2_995 <= incident.first_row <= incident.raised_row <= 3_000 + delay
+
+
+def after_spikes(seed, records=8_000):
+    sigmas = noise(records, seed)
+    for row in np.random.default_rng(seed).integers(500, 6_500, 8):
+        sigmas[row : row + 3, 0] += 1_000
+    return sigmas
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_earlier_spikes_hide_no_step(seed):
+    sigmas = after_spikes(seed)
+    sigmas[7_000:7_700, 0] += 8
+    (incident,) = [one for one in incidents(sigmas) if one.last_row >= 7_000]
+    assert (incident.variables, incident.alert, incident.first_row) == (["temp"], True, 7_000)
+    assert incident.raised_row < 7_040
+    assert 7_699 <= incident.last_row < 7_705
+    assert float(re.search(r"\(about ([\d.]+)", incident.sentence)[1]) == pytest.approx(78, abs=0.6)
+
+
+def test_a_step_among_spikes_becomes_normal_and_its_end_is_no_incident():
+    sigmas = after_spikes(0, 12_000)
+    sigmas[7_000:10_000, 0] += 8
+    (incident,) = [one for one in incidents(sigmas) if one.last_row >= 7_000]
+    assert "new normal" in incident.sentence
+
+
+@pytest.mark.parametrize("worsens", [False, True])
+def test_a_recovery_of_several_variables_is_no_change_of_mode(worsens):
+    sigmas = noise(5_000)
+    for column in range(4):
+        sigmas[3_000 + 50 * column : 3_500, column] += 10
+    sigmas[3_300:3_500, :4] += 100 * worsens
+    found = incidents(sigmas)
+    assert [incident.first_row for incident in found] == [3_000, 3_050, 3_100, 3_150]
+    assert all(3_499 <= incident.last_row < 3_600 for incident in found)
+
+
+def is_one_incident_through_a_change_of_mode(variables, seed):
+    random = np.random.default_rng(seed)
+    levels = 100 * random.permuted(np.tile(np.arange(3.0)[:, None], variables), axis=0)
+    changes = np.isin(np.arange(20_000), [*random.integers(17_500, size=45), 18_100])
+    values = levels[changes.cumsum() % 3] + random.normal(size=(20_000, variables))
+    values[18_000:18_200, 1] += 8
+    found = IncidentDetector().update(values, minutes(20_000)).incidents
+    found = [one for one in found if one.last_row >= 17_900]
+    if [(one.variables, one.alert, one.first_row) for one in found] != [([1], True, 18_000)]:
+        return False
+    (deviation,) = found[0].deviations
+    return 18_195 <= found[0].last_row < 18_230 and 7 < deviation.value - deviation.usual_mean < 9
+
+
+@pytest.mark.parametrize("variables", [2, 6, 20])
+def test_a_fault_far_smaller_than_a_change_of_mode_is_found(variables):
+    assert sum(is_one_incident_through_a_change_of_mode(variables, seed) for seed in range(100, 120)) >= 17
 
 
 def test_a_count_that_was_always_zero_alerts_when_it_leaps():

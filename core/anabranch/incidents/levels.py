@@ -18,15 +18,20 @@ from anabranch.incidents.state import (
     FORMER_HIGH,
     FORMER_LOW,
     FORMER_PACE,
+    FORMER_REST,
     GAP_SHARE,
     GAPS,
     HIGH,
     KINDS,
+    LAST,
     LOW,
     MEAN,
     MEMBER,
     PACE,
     PEAK,
+    PLATEAU,
+    REST,
+    RESTED,
     SLOW,
     SMOOTHED,
     STUCK,
@@ -45,6 +50,7 @@ _LEARNT = ("rows", "peaks", "records", "usuals")
 """The arrays of which `settle` changes a variable's part."""
 _OF_THE_LEVEL = [
     *(MEAN, LOW, HIGH, PACE, GAP_SHARE, FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE),
+    *(REST, RESTED, FORMER_REST),
     *range(BY_USUAL, BY_USUAL + KINDS),
     *range(BY_RECORD, BY_RECORD + KINDS),
 ]
@@ -75,6 +81,8 @@ def restore(state: DetectorState, slot: int, column: int, former: FormerNormal) 
     rows[[SLOW, FAST]], rows[PEAK : PEAK + TRACKS] = rows[MEAN], -np.inf
     member["approved"], member["accepted"] = former.approved, 0
     release(state, slot, column)
+    # A plateau counts only from a step, and this one is long past.
+    rows[SMOOTHED + PLATEAU] = np.nan_to_num(np.sign(rows[LAST] - rows[REST]))
 
 
 def settle(state: DetectorState, slot: int, column: int, level: float | None) -> None:
@@ -112,6 +120,7 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
         if new_pace > NOISIER * pace:
             _allow_steps(state, slot, column, np.quantile(np.abs(np.diff(values)), 0.99))
         state.members["accepted"][slot, column] = state.keys["records"][slot]
+    rows[FORMER_REST] = rows[REST]
     _move(state, slot, column, level, new, new_pace)
 
 
@@ -119,7 +128,7 @@ def go_back(state: DetectorState, slot: int, column: int) -> None:
     """Returns to the level before the last accepted change, which is news again unless a user accepted it."""
     rows = state.rows[slot, :, column]
     mean, low, high, pace = rows[[FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE]]
-    margin, rows[FORMER_LOW] = (high - low) / 6, np.nan
+    margin, rows[[FORMER_LOW, FORMER_REST]] = (high - low) / 6, np.nan
     rows[PEAK + UNREST] = max(rows[PEAK + UNREST], abs(rows[PACE] - pace))
     if state.members["approved"][slot, column]:
         _remember(rows)
@@ -158,6 +167,7 @@ def _move(
             peaks[:, kind] = -np.inf
             rows[BY_RECORD + kind] = rows[BY_USUAL + kind] = state.records[slot, kind, column] = 0
     rows[[MEAN, SLOW, FAST, LOW, HIGH, PACE]] = mean, mean, mean, *usual, pace
+    rows[[REST, RESTED]] = np.nan_to_num(rows[LAST]), 0
     rows[[PEAK + TOP, PEAK + BOTTOM]] = -np.inf
     blocks = min(int(state.keys["blocks"][slot]), BLOCKS)
     peaks[:blocks, TOP], peaks[:blocks, BOTTOM] = usual[1], -usual[0]

@@ -29,9 +29,11 @@ from anabranch.incidents.state import (
     MEAN,
     MEMBER,
     PACE,
+    PLATEAU,
     RATIO,
     RESIDUAL,
     RESOLUTION,
+    REST,
     ROUTINE,
     SHIFT,
     SLOW,
@@ -79,8 +81,14 @@ def follow(
             if member.news & BROAD:
                 share = share_of(rows, work, member, broad, column) / BROAD_SHARE
                 member.severity[broad] = max(member.severity[broad], share)
-            pushed = _weigh(key, rows, work, member, column)
-            _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
+            hot, pushed = member.hot, _weigh(key, rows, work, member, column)
+            if member.rest == origin[column] + rows[REST, column] or not _is_mainly_a_plateau(member):
+                _note_value(key, member, origin[column] + work[VALUE, column], pushed, row, time)
+            # The machine has changed its mode. Only the plateau counts, with the first mode's figures.
+            elif size_of(rows, work, PLATEAU, column) * rows[BY_RECORD + PLATEAU, column] > 1:
+                member.unusual, member.last_row, member.last_time = key.records, row, time
+            else:
+                member.hot = hot
             if member.news & FIRED:
                 member.fired = True
             if not member.named:
@@ -96,12 +104,21 @@ def follow(
 
 
 @leaf
+def _is_mainly_a_plateau(member: Any) -> bool:
+    stronger = 0
+    for kind in range(KINDS):
+        stronger += member.severity[kind] > member.severity[PLATEAU]
+    return member.severity[PLATEAU] > 0 and not stronger
+
+
+@leaf
 def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int) -> None:
     rows[MEMBER, column] = 1
     key.members += 1
     member.joined = member.hot = member.unusual = key.records
     member.fired = member.named = False
     member.slow, member.mean = rows[SLOW, column], origin + rows[MEAN, column]
+    member.rest = origin + rows[REST, column]
     rows[ROUTINE, column] = rows[DAMPING, column] < 0.5
     low, high, noise = rows[LOW, column], rows[HIGH, column], NOISE * rows[PACE, column]
     member.low, member.high = origin + low, origin + high

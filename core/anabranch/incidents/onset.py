@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from anabranch.incidents.evidence.kind import Recent
 from anabranch.incidents.evidence.table import EVIDENCE
-from anabranch.incidents.state import DAY_LOW, MEAN, PACE, PANEL, TRAIL, WEEK_LOW, WEEKLY, DetectorState
+from anabranch.incidents.state import DAY_LOW, MEAN, PACE, PANEL, REST, TRAIL, WEEK_LOW, WEEKLY, DetectorState
 
 LATEST = 8
 
@@ -63,6 +63,7 @@ def _recent(state: DetectorState, slot: int, column: int, kind: int, trail: NDAr
         values=trail[:, column],
         mean=rows[MEAN, column],
         slow=state.members["slow"][slot, column],
+        rest=rows[REST, column],
         pace=rows[PACE, column],
         expected=rows[MEAN, column] + (centred * state.weights[slot, : centred.shape[1], column]).sum(1),
         low=rows[low, column],

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine, step
+from anabranch.incidents.evidence import plateau
 from anabranch.incidents.evidence.table import LEAST_RECORDS, SPANS
 from anabranch.incidents.limits import LEAST_PATIENCE
 from anabranch.incidents.state import (
@@ -25,6 +26,7 @@ from anabranch.incidents.state import (
     LOW,
     MEMBER,
     PEAK,
+    PLATEAU,
     RESOLUTION,
     ROUTINE,
     SEEN,
@@ -99,13 +101,15 @@ def summarise(key: Any, rows: NDArray, peaks: NDArray, records: NDArray, usuals:
             at, rhythmic = kind * variables + column, DAILY <= kind <= WEEKLY
             blocks = tally[COUNT, at]
             record = usual = 0.0
-            if blocks >= (SETTLED_BLOCKS if rhythmic else WARM_BLOCKS):
+            ready = blocks >= (SETTLED_BLOCKS if rhythmic or kind == PLATEAU else WARM_BLOCKS)
+            if ready and (kind != PLATEAU or plateau.rests(rows, column)):
                 # A short past has not shown its worst, least of all that of a variable that wanders.
                 span = SPANS[kind] + BASE_SPAN
                 if SHIFT <= kind <= WEEKLY and jumps:
                     span += WANDERING * min((min(levels, tally[TOTAL, at]) / jumps) ** 2, MOST_WANDERING)
                 age = min(rows[SEEN, column], blocks * key.block_length)
                 doubt = 1 + DOUBT * np.sqrt(span / age) + FEW_BLOCKS / blocks**2
+                doubt *= plateau.MARGIN if kind == PLATEAU else 1
                 least = RHYTHM_FLOOR * records[JUMP, column] / np.sqrt(SPANS[kind]) if rhythmic else 0.0
                 if kind == UNREST and rows[ROUTINE, column]:
                     least = ROUTINE_UNREST * records[JUMP, column]

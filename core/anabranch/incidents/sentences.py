@@ -11,6 +11,7 @@ from anabranch.stream.sentences import listing, number
 MOST_CLAUSES = 3
 _WHEN = {"daily": " at this time of day", "weekly": " at this time of the week"}
 _WITHOUT_RANGE = ("stuck", "gaps", "unrest")
+_BESIDE_MEAN = ("level", "shift", "plateau")
 _number = partial(number, sure=6)  # The detector works in float32, so further digits would be made up.
 
 
@@ -81,7 +82,7 @@ def _figures(deviation: Deviation) -> str:
         if _number(low, step) == _number(high, step)
         else f"{_number(low, step)} to {_number(high, step)}"
     )
-    if deviation.evidence in ("level", "shift") and not deviation.beyond and deviation.usual_mean is not None:
+    if deviation.evidence in _BESIDE_MEAN and not deviation.beyond and deviation.usual_mean is not None:
         step = abs(value - deviation.usual_mean)
         return f"about {_number(value, step)}; usually about {_number(deviation.usual_mean, step)}"
     latest, farthest = (_number(one, max(step, abs(one - low) / 1_000)) for one in (value, worst))

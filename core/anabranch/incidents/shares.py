@@ -9,7 +9,7 @@ import numpy as np
 from anabranch.incidents.evidence.table import EVIDENCE
 from anabranch.incidents.members import NOTABLE
 from anabranch.incidents.results import Deviation
-from anabranch.incidents.state import DAILY, GAPS, LEVEL, RELATION, STUCK, WEEKLY
+from anabranch.incidents.state import DAILY, GAPS, LEVEL, PLATEAU, RELATION, STUCK, WEEKLY
 from anabranch.intake.variables import Variable
 
 MINOR = 0.6  # of the greatest blame, below which a variable is named only if it passed its own limit
@@ -39,9 +39,9 @@ def read_share(member: np.void, column: int, variable: Variable) -> Share:
         kind = STUCK if severities[STUCK] > severities[GAPS] else GAPS
     if kind in (DAILY, WEEKLY):
         low, high = facts["rhythm"][kind - DAILY].tolist()
-    least, greatest = facts["least"], facts["greatest"]
+    least, greatest, mean = facts["least"], facts["greatest"], facts["rest" if kind == PLATEAU else "mean"]
     inside = low <= least and greatest <= high
-    rose = facts["value"] >= facts["mean"] if inside else greatest - high >= low - least
+    rose = facts["value"] >= mean if inside else greatest - high >= low - least
     return Share(
         column=column,
         blame=max(severities),
@@ -56,7 +56,7 @@ def read_share(member: np.void, column: int, variable: Variable) -> Share:
             worst=or_none(greatest if rose else least),
             usual_low=or_none(low),
             usual_high=or_none(high),
-            usual_mean=or_none(facts["mean"]),
+            usual_mean=or_none(mean),
         ),
     )
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from anabranch.simd import NARROW, aligned
 
-KINDS = 10
-JUMP, BURST, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS = range(KINDS)
+KINDS = 11
+JUMP, BURST, SHIFT, LEVEL, RELATION, DAILY, WEEKLY, UNREST, STUCK, GAPS, PLATEAU = range(KINDS)
 SUDDEN_KINDS = 2  # the first ones, to which the broad rule applies
 TOP, BOTTOM = KINDS, KINDS + 1  # the value and its negative have peaks too, which give the usual range
 TRACKS = KINDS + 2
@@ -26,6 +26,9 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     MEAN,
     SLOW,  # an average that follows the value
     FAST,  # and one that follows it closely
+    REST,  # the level at which it rests in the present mode
+    RESTED,  # how many values that is the mean of
+    SCATTER,  # the mean distance from it
     PACE,  # the mean size of a step
     REPEATS,  # how long the value has not changed
     GAP_SHARE,
@@ -45,8 +48,9 @@ SMOOTHED, BY_USUAL, BY_RECORD, PEAK = 0, KINDS, 2 * KINDS, 3 * KINDS
     FORMER_LOW,
     FORMER_HIGH,
     FORMER_PACE,
+    FORMER_REST,
     ROWS,
-) = range(PEAK + TRACKS, PEAK + TRACKS + 26)
+) = range(PEAK + TRACKS, PEAK + TRACKS + 30)
 
 # The rows of `DetectorState.work`, which describe the record in hand. NaN stands for "not measured".
 RESIDUAL = 0
@@ -117,6 +121,7 @@ MEMBERSHIP = np.dtype(
         ("low", "f8"),  # from here to `width`, in the variable's own units
         ("high", "f8"),
         ("mean", "f8"),
+        ("rest", "f8"),
         ("least", "f8"),
         ("greatest", "f8"),
         ("value", "f8"),
@@ -195,7 +200,8 @@ def clear(state: DetectorState, keys: slice) -> None:
     state.peaks[keys] = -np.inf
     rows = state.rows[keys]
     rows[:, PEAK : PEAK + TRACKS] = -np.inf
-    rows[:, [LAST, DAY_LOW, DAY_HIGH, WEEK_LOW, WEEK_HIGH, LOW, HIGH, RELATED, FORMER_LOW]] = np.nan
+    rows[:, [LAST, DAY_LOW, DAY_HIGH, WEEK_LOW, WEEK_HIGH, LOW, HIGH, RELATED]] = np.nan
+    rows[:, [FORMER_LOW, FORMER_REST]] = np.nan
     rows[:, RESOLUTION], rows[:, DAMPING] = np.inf, 1
     scalars = state.keys[keys]
     for name in ("clock", "doubted_time", "first_time", "block_time"):

@@ -6,7 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.incidents.evidence import burst, gaps, jump, level, relation, rhythm, shift, stuck, unrest
+from anabranch.incidents.evidence import (
+    burst,
+    gaps,
+    jump,
+    level,
+    plateau,
+    relation,
+    rhythm,
+    shift,
+    stuck,
+    unrest,
+)
 from anabranch.incidents.evidence.table import RATES, WEIGHTS
 from anabranch.incidents.rules import CAP
 from anabranch.incidents.state import (
@@ -22,6 +33,7 @@ from anabranch.incidents.state import (
     LEVEL,
     MEMBER,
     PEAK,
+    PLATEAU,
     RATIO,
     RELATION,
     RESIDUAL,
@@ -60,6 +72,7 @@ def weigh(key: Any, rows: NDArray, work: NDArray, variables: int) -> tuple[float
     """The surprise, a kind that is broadly unusual or -1, and the largest residual over its record."""
     zero = jumps = bursts = others = worst = spread8(0)
     knows_day, knows_week, has_gaps = key.knows_day, key.knows_week, _minds_gaps(key)
+    plateau.follow_modes(rows, work, variables)
     for at in range(0, variables, NARROW):
         heed = load8(work, (HEED, at))
         ratio, part = _judge(rows, work, at, np.int64(JUMP), jump.measure(rows, work, at), zero, zero)
@@ -71,6 +84,7 @@ def weigh(key: Any, rows: NDArray, work: NDArray, variables: int) -> tuple[float
         sums = _judge(rows, work, at, np.int64(RELATION), relation.measure(rows, work, at), *sums)
         sums = _judge(rows, work, at, np.int64(UNREST), unrest.measure(rows, work, at), *sums)
         sums = _judge(rows, work, at, np.int64(STUCK), stuck.measure(rows, work, at), *sums)
+        sums = _judge(rows, work, at, np.int64(PLATEAU), plateau.measure(rows, work, at), *sums)
         if knows_day:
             sums = _judge(rows, work, at, np.int64(DAILY), rhythm.measure(rows, work, at, DAY_LOW), *sums)
         else:
@@ -147,6 +161,7 @@ def learn(key: Any, rows: NDArray, work: NDArray, variables: int) -> None:
         burst.learn(rows, work, at)
         shift.learn(rows, work, at)
         level.learn(rows, work, at)
+        plateau.learn(rows, work, at)
         unrest.learn(rows, work, at)
         if timed:
             rhythm.learn(rows, work, at)

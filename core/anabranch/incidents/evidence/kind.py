@@ -14,6 +14,7 @@ class Recent(NamedTuple):
     Attributes:
         values: NaN for gaps. The other figures are in the same units.
         slow: Its slow average before the incident.
+        rest: Its resting level.
         expected: What the other variables predict for each record.
         low, high: Its usual range, at this time of day if the evidence is about rhythm.
     """
@@ -21,6 +22,7 @@ class Recent(NamedTuple):
     values: NDArray[np.float64]
     mean: float
     slow: float
+    rest: float
     pace: float
     expected: NDArray[np.float64]
     low: float

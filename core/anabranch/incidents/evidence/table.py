@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from anabranch.incidents.evidence import burst, gaps, jump, level, relation, rhythm, shift, stuck, unrest
+from anabranch.incidents.evidence import (
+    burst,
+    gaps,
+    jump,
+    level,
+    plateau,
+    relation,
+    rhythm,
+    shift,
+    stuck,
+    unrest,
+)
 
 EVIDENCE = (
     jump.KIND,
@@ -15,6 +26,7 @@ EVIDENCE = (
     unrest.KIND,
     stuck.KIND,
     gaps.KIND,
+    plateau.KIND,
 )
 BY_NAME = {kind.name: kind for kind in EVIDENCE}
 
