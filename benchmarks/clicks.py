@@ -27,14 +27,14 @@ _SHOW = "(query) => { history.pushState(null, '', query); dispatchEvent(new Even
 
 
 def click_rows(browser, service, name, label):
-    groups, delays = service.http.get(f"/streams/{name}").json()["groups"], defaultdict(list)
+    status, delays = service.status(name), defaultdict(list)
     with visit(browser, f"{service.url}/streams/{name}?span=0&tab=incident") as page:
         page.evaluate(WATCH)
         for turn in range(TURNS):
-            for case, panels in aimed(page, groups, turn):
+            for case, panels in aimed(page, status["groups"], turn):
                 page.wait_for_timeout(150)
                 delays[case].append(click(page, panels))
-                if "profiles" in panels:
+                if "profiles" in panels and status["label_column"]:
                     delays[LATE].append(painted(page, ["commonest"]))
     for case, times in delays.items():
         goal = "" if case == LATE else "under 200 ms"

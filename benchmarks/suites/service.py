@@ -126,7 +126,8 @@ def webhook_delay(folder, past=600, live=12):
         called.append(time.perf_counter())
         return 204
 
-    with receiver(answer) as (url, calls), Service(folder, env={"ANABRANCH_WEBHOOK": url}) as service:
+    secret = {"ANABRANCH_WEBHOOK_SECRET": "whsec_YS1zaWduaW5nLXNlY3JldA=="}
+    with receiver(answer) as (url, calls), Service(folder, "--webhook", url, env=secret) as service:
         service.http.post("/streams/live/records", json=records[:past]).raise_for_status()
         service.settled("live")
         sent, start = [], time.perf_counter()

@@ -18,6 +18,7 @@ from anabranch.incidents.results import Detection, Incident, Verdict
 from anabranch.incidents.roster import SHARD, Roster
 from anabranch.incidents.scan import scan
 from anabranch.incidents.sentences import silence
+from anabranch.incidents.shares import or_none
 from anabranch.incidents.state import HIGH, KEPT, LOW
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import GroupResult
@@ -252,8 +253,10 @@ class IncidentDetector:
         count = len(result.labels)
         if count:
             first, last = (self._next_row - count, self._last_row) if rows is None else (rows[0], rows[-1])
-            seconds = as_seconds(times, count)[[0, -1]].tolist()
-            start, end = (second if second == second else None for second in seconds)
+            start = end = None
+            if times is not None:
+                check_length("times", times := np.atleast_1d(times), count)
+                start, end = map(or_none, as_seconds(times[:: max(count - 1, 1)], min(count, 2))[[0, -1]])
             self._groups.note(result, GroupSpan(max(int(first), 0), int(last), start, end), self.ledger)
         return self.ledger.collect()
 

@@ -38,7 +38,8 @@ class GroupWatch:
     def note(self, result: GroupResult, span: GroupSpan, ledger: Ledger) -> None:
         self.starts = [*self.starts[-ECHO_GROUPS:], span.first_row]
         recent = ledger.since(self.starts[0])
-        recent = [one for one in recent if one.kind != "silence" and one is not ledger.get(SUBJECT)]
+        current = ledger.get(SUBJECT)
+        recent = [one for one in recent if one.kind != "silence" and one is not current]
         unexplained = []
         for finding in result.findings:
             explained = [incident for incident in recent if _explains(finding, incident, span)]
@@ -48,7 +49,6 @@ class GroupWatch:
                 unexplained.append(finding)
         report = self._report(result, unexplained, span) if result.taught else None
         self.newest_finding = max([self.newest_finding, *(finding.id for finding in result.findings)])
-        current = ledger.get(SUBJECT)
         if report is None or recent or (current and current.alert and not report.pages):
             ledger.close(SUBJECT, span.last_row)
             return
@@ -71,7 +71,7 @@ class GroupWatch:
         ready = (
             len(self.outlier_shares) >= WARM_GROUPS and self.records >= WARM_RECORDS and not result.learning
         )
-        usual = median(self.outlier_shares or [0.0])
+        earlier = self.outlier_shares
         surge = _excess(outliers, records, self.outlier_shares)
         arrival = _excess(newcomers, records, self.newcomer_shares)
         self.records += records
@@ -83,7 +83,7 @@ class GroupWatch:
             finding = max(clusters, key=lambda finding: finding.count)
             return _report("new_cluster", finding.sentence, finding, arrival, span, pages=True)
         if surge >= 1:
-            words = f"{outliers:,} of {records:,} records fitted no cluster (usually {usual:.1%})."
+            words = f"{outliers:,} of {records:,} records fitted no cluster (usually {median(earlier):.1%})."
             cause = next((finding for finding in findings if finding.kind == "outlier"), None)
             return _report("surge", words, cause, surge, span, pages=True)
         if window := next((finding for finding in new if finding.kind == "window"), None):
@@ -92,15 +92,21 @@ class GroupWatch:
 
 
 def _excess(count: int, records: int, shares: list[float]) -> float:
-    """The count over what would be a surge: twice the second highest share so far, and more than chance."""
+    """The count over what would be a surge: twice the second highest share so far, and more than chance.
+
+    It is 0 for a count that is too small for any past.
+    """
+    if count < max(SMALLEST_SURGE * records, FEWEST_RECORDS):
+        return 0.0
     expected = records * (sorted(shares)[-2:] or [0.0])[0]
     return count / max(2 * expected + 4 * math.sqrt(expected), SMALLEST_SURGE * records, FEWEST_RECORDS)
 
 
 def _explains(finding: Finding, incident: Incident, span: GroupSpan) -> bool:
     if finding.kind in ("outlier", "new_cluster") and finding.rows:
-        if any(incident.first_row <= row <= incident.last_row for row in finding.rows):
-            return True
+        for row in finding.rows:
+            if incident.first_row <= row <= incident.last_row:
+                return True
         if incident.last_row < span.first_row:
             return False
     return not set(finding.variables).isdisjoint(incident.variables)

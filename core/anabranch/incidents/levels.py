@@ -119,7 +119,7 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
     if seen_to_last:
         if new_pace > NOISIER * pace:
             _allow_steps(state, slot, column, np.quantile(np.abs(np.diff(values)), 0.99))
-        state.members["accepted"][slot, column] = state.keys["records"][slot]
+        state.members["accepted"][slot, column] = state.keys["accepted"][slot] = state.keys["records"][slot]
     rows[FORMER_REST] = rows[REST]
     _move(state, slot, column, level, new, new_pace)
 

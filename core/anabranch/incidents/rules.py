@@ -108,6 +108,9 @@ def fire(
     for at in range(0, len(members), NARROW):
         due = load8(work, (RATIO, at)) > 1 if broad < 0 else every_lane(len(members) - at)
         suspects = _suspects(key, rows, at) if due else 0
+        if broad < 0 and key.records - key.accepted > GRACE:
+            value, low = load8(work, (VALUE, at)), load8(rows, (FORMER_LOW, at))
+            due &= suspects | ((value >= low) & (value <= load8(rows, (FORMER_HIGH, at))))
         while due:
             lane, due = first(due), due & (due - 1)
             column, member = at + lane, members[at + lane]

@@ -71,6 +71,7 @@ KEY = np.dtype(
         ("variables", "i8"),
         ("members", "i8"),
         ("fired", "i8"),  # the count of records when a rule last fired
+        ("accepted", "i8"),  # likewise, when a change last became normal
         ("blocks", "i8"),
         ("block_start", "i8"),
         ("block_length", "i8"),

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.stream.results import OUTLIER, ProfileRow
-from anabranch.stream.scaling import CHUNK, HUGE, fill_gaps, scale_function
+from anabranch.stream.scaling import HUGE, fill_gaps, scale_function
 
+CACHED_DISTANCES = 16_000
 NEIGHBOURS = 3
 """Edges drawn from each record. All its links would be a solid blot."""
 _TRIED_AXES = 48
@@ -53,7 +54,7 @@ def nearest_points(
     targets = points.astype(np.float64)
     halves = (targets**2).sum(axis=1) / 2
     found = np.empty((len(queries), number), np.intp)
-    step = max(CHUNK // len(points), 1)
+    step = max(CACHED_DISTANCES // len(points), 8)
     for start in range(0, len(queries), step):
         order = halves - queries[start : start + step] @ targets.T
         for rank in range(number):

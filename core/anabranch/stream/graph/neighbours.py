@@ -7,7 +7,7 @@ from anabranch.simd import ALL, WIDTH, count, least, load, smaller, spread, stor
 from anabranch.stream.graph.sweeping import enter
 from anabranch.stream.points import ENDLESS, ZERO, Integers, Labels, Singles, add_square, lowest, take
 
-TILE, STRETCH = 16, 96
+TILE, STRETCH = 18, 96
 """So many queries are measured against so many of a block's variables, while those are in cache."""
 
 
@@ -16,17 +16,20 @@ def _measure(points: Singles, queries: Singles, rows: Singles) -> None:
     for begin in range(0, points.shape[1], STRETCH):
         end = min(begin + STRETCH, points.shape[1])
         for block in range(len(points)):
-            # Two queries at a time, or each sum would wait for its own last term.
-            for index in range(0, TILE, 2):
-                one = two = spread(ZERO)
+            # Three queries at a time, or each sum would wait for its own last term.
+            for index in range(0, TILE, 3):
+                one = two = three = spread(ZERO)
                 if begin:
                     one, two = load(rows, (index, block * WIDTH)), load(rows, (index + 1, block * WIDTH))
+                    three = load(rows, (index + 2, block * WIDTH))
                 for variable in range(np.uint64(begin), np.uint64(end)):
                     lanes = load(points, (block, variable, 0))
                     one = add_square(one, lanes - queries[np.uint64(index), variable])
                     two = add_square(two, lanes - queries[np.uint64(index + 1), variable])
+                    three = add_square(three, lanes - queries[np.uint64(index + 2), variable])
                 store(rows, (index, block * WIDTH), one)
                 store(rows, (index + 1, block * WIDTH), two)
+                store(rows, (index + 2, block * WIDTH), three)
 
 
 @routine
