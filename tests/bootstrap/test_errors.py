@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from anabranch import InputError, bootstrap
 from anabranch.bootstrap.bands import Correlation
-from anabranch.bootstrap.examples import globe
+from anabranch.bootstrap.examples import globe, vortices
 from anabranch.bootstrap.noise import Noise
 from anabranch.bootstrap.outliers import against_neighbours
 from anabranch.bootstrap.perturbing import NoiseDrawer
@@ -33,6 +33,13 @@ def test_intervals_hold_the_karman_street_95_times_in_100(kind):
     with open_fields([real_data("vector2d/BuiltInExample1.vti")]) as street:
         truth = np.stack([vector_field(street).read(name, float) for name in "uv"])
     assert covered(truth, kind, 0.05, range(200, 205)) == pytest.approx(0.94, abs=0.04)
+
+
+def test_intervals_hold_the_centres_in_a_field_with_no_noise():
+    found = bootstrap.summarize(bootstrap.analyze(vortices(), count=2))["vortices"]
+    for one, (x, y) in zip(found, [(3.8, 7), (9.8, 3.4)], strict=True):
+        assert abs(one["x"] - x) < 2 * one["x_error"] < 0.001
+        assert abs(one["y"] - y) < 2 * one["y_error"] < 0.001
 
 
 def test_intervals_hold_the_centre_of_a_vortex():

@@ -18,6 +18,8 @@ LEAST_ROTATION = 0.25
 """The velocity gradient's determinant, where solid rotation has 1 and a shear layer 0."""
 REACH = 3.5
 """Of a Gaussian window, in standard deviations."""
+FINEST = 0.001
+"""The error of a centre in a field with no noise, in nodes. It comes from cutting the window off."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ class VortexGauge:
         covariance = self._noise.covariance(weights, window)
         if not sums[0, 0] ** 2 >= LEAST_SIGNAL**2 * covariance[2, 2]:
             return None
-        errors = np.sqrt(np.diag(inverse @ covariance[:2, :2] @ inverse))
+        errors = np.sqrt(np.diag(inverse @ covariance[:2, :2] @ inverse) + FINEST**2)
         (x, y), (x_beside, y_beside) = self._place(*centre), self._place(*(centre + errors))
         circulation = self.circulation(*_around(peak, np.minimum(2 * radii, room)))
         return Vortex(x=x, y=y, x_error=x_beside - x, y_error=y_beside - y, circulation=circulation)

@@ -18,7 +18,7 @@ PARTS = {
 }
 ERRORS = {
     "velocity_error": "Error of u and of v",
-    "curl_error": "Error of the curl and of the divergence",
+    "curl_error": "Curl and divergence error",
 }
 SOURCES = {"curl": "Curl", "divergence": "Divergence"}
 SPREADS = {
