@@ -1,6 +1,7 @@
 """A real Apache Kafka: KRaft nodes on loopback, from the jars on Maven Central."""
 
 import json
+import random
 import socket
 import subprocess
 import tempfile
@@ -93,10 +94,13 @@ def jars() -> Path:
 
 
 def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
+    """From below those that the system gives to connections, which could take one before its server does."""
+    ports = []
+    while len(ports) < count:
+        if (port := random.SystemRandom().randrange(10_000, 32_000)) not in ports:
+            with suppress(OSError), socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+                ports.append(port)
     return ports
 
 
