@@ -28,6 +28,14 @@ def test_a_topic_may_start_with_a_message_that_is_no_json_beside_one_of_many_rec
     assert decoded.messages.tolist() == [0, 1, 1]
 
 
+def test_lines_of_a_message_that_open_a_quotation_are_set_aside_one_by_one():
+    message = b'1,"a"\n2,5" pipe\n' + b'",0\n' * 15_000 + b'3,"b ""c"""\n'
+    decoded = MessageDecoder(TopicSource(topic="t", format="csv"), Ingest()).decode([b"0,z", message])
+    assert [value for batch in decoded.batches for value in batch.table["0"].to_pylist()] == [0, 1, 2, 3]
+    causes = [item.cause for batch in decoded.batches for item in batch.rejected]
+    assert causes == ["it opens a quotation that is never closed."] * 15_000
+
+
 def test_a_very_long_cell_says_nothing_of_the_decimal_mark():
     rows = [f"{row};{row},5" for row in range(50)]
     rows[25] = f"25;0{'va' * 200_000}.5"

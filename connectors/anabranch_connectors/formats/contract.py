@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.topics import TopicSource
@@ -52,6 +52,11 @@ class Content:
         return inputs.seekable(inputs.as_file(self.chunks))
 
 
+class Unreadable(NamedTuple):
+    cause: str
+    data: bytes = b""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Format:
     """A way of writing records. It only parses: the columns' roles, and the counting, are not its concern.
@@ -74,7 +79,7 @@ class Format:
     suffixes: tuple[str, ...] = ()
     is_text: bool = True
     variant_of: str | None = None
-    split: Callable[[bytes], Sequence[bytes]] | None = None
+    split: Callable[[bytes], Sequence[bytes | Unreadable]] | None = None
     messages: Callable[[Columns, TopicSource], Callable[[Sequence], Piece | None]] | None = None
 
 

@@ -1,7 +1,8 @@
 """Tables of text: CSV, TSV and columns aligned with spaces. Arrow parses them, block by block."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,7 +14,7 @@ from pyarrow import csv
 
 from anabranch.errors import InputError
 from anabranch_connectors.config.reading import MAX_LINE_BYTES, piece_rows
-from anabranch_connectors.formats.contract import Content, Format, filled_lines
+from anabranch_connectors.formats.contract import Content, Format, Unreadable, filled_lines
 from anabranch_connectors.formats.inputs import ByteBlock, at_most, joined
 from anabranch_connectors.formats.rows import (
     MOST_LINES_A_RECORD,
@@ -27,6 +28,9 @@ from anabranch_connectors.formats.table_layout import SAMPLE_LINES, table_layout
 from anabranch_connectors.records import numbers
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import NOT_UTF8, Flaw, Piece
+
+_UNCLOSED = "it opens a quotation that is never closed."
+_OPENS_QUOTATION = re.compile(rb'(?:^|[,;\t|]) ?"(?:[^"]|"")*+$')
 
 FindLayout = Callable[[list[str], bool], TableLayout | None]
 """Gets a table's first lines, and whether they are all that it will get. None asks for more."""
@@ -206,7 +210,7 @@ def _by_rows(
             shown = text.encode(errors="surrogateescape").decode(errors="replace")
             flaws.append(Flaw(block.first + start, f"it {NOT_UTF8}", shown))
         elif cells is None:
-            flaws.append(Flaw(block.first + start, "it opens a quotation that is never closed.", text))
+            flaws.append(Flaw(block.first + start, _UNCLOSED, text))
         elif record := _at_full_width(cells, len(layout.names), columns):
             records.append(record)
             positions.append(block.first + start)
@@ -227,8 +231,19 @@ def _misfit(line: int, fields: int, text: str, layout: TableLayout) -> Flaw:
     )
 
 
+def split_message(message: bytes) -> Sequence[bytes | Unreadable]:
+    """A line with an open quotation would swallow the next, and finding each by halving takes long."""
+    lines = filled_lines(message)
+    if b'"' not in message:
+        return lines
+    return [
+        Unreadable(_UNCLOSED, line) if line.count(b'"') % 2 and _OPENS_QUOTATION.search(line) else line
+        for line in lines
+    ]
+
+
 CSV = Format(
     read=lambda content: table_pieces(content, partial(table_layout, columns=content.columns)),
     media_types=("text/csv", "application/csv", "text/tab-separated-values"),
-    split=filled_lines,
+    split=split_message,
 )

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from anabranch_connectors.formats.contract import Content, Format, filled_lines
-from anabranch_connectors.formats.delimited import table_pieces
+from anabranch_connectors.formats.contract import Content, Format
+from anabranch_connectors.formats.delimited import split_message, table_pieces
 from anabranch_connectors.formats.table_layout import table_layout
 from anabranch_connectors.records.pieces import Piece, with_roles
 
@@ -25,4 +25,4 @@ def _read(content: Content) -> Iterator[Piece]:
     return with_roles(pieces, {"label": "label"})
 
 
-KDD99 = Format(read=_read, variant_of="csv", split=filled_lines)
+KDD99 = Format(read=_read, variant_of="csv", split=split_message)

@@ -15,6 +15,7 @@ from anabranch import InputError
 from anabranch_connectors.batches import PLACES_PER_MESSAGE, Batch, Rejected, Roles
 from anabranch_connectors.config.topics import TopicSource
 from anabranch_connectors.formats.choosing import formats
+from anabranch_connectors.formats.contract import Unreadable
 from anabranch_connectors.ingest.streams import Ingest
 from anabranch_connectors.records.columns import Columns
 from anabranch_connectors.records.pieces import EXCERPT_CHARACTERS, Piece
@@ -36,11 +37,6 @@ class Decoded(NamedTuple):
 
     batches: list[Batch]
     messages: NDArray[np.int64]
-
-
-class Unreadable(NamedTuple):
-    cause: str
-    data: bytes = b""
 
 
 def check_registry(source: TopicSource, registry: str | None) -> None:
