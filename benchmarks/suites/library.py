@@ -18,13 +18,18 @@ import polars as pl
 
 from anabranch import SubspaceStream, river, sklearn
 from anabranch.stream import model
+from anabranch.stream.density import neighbours, peaks, sample
 from anabranch.stream.subspaces import windows
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process
 from testbed.data import blobs
 
 SHAPES = [(5, 50, 400), (40, 1_000, 40), (1_000, 1_000, 4), (40, 100_000, 1)]
-KERNELS = [(model, "take_in"), (model, "scale_records"), (model, "cluster_spaces"), (windows, "review")]
+KERNELS = [
+    *((model, name) for name in ("take_in", "scale_records", "cluster_spaces")),
+    *((peaks, name) for name in ("measure", "join", "join_across_valleys")),
+    *((neighbours, "_search"), (sample, "_add"), (windows, "review")),
+]
 FIRST_CALL = "import numpy, anabranch; anabranch.SubspaceStream().update(numpy.random.rand(1000, 5))"
 
 

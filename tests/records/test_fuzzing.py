@@ -54,3 +54,7 @@ def test_an_escaped_separator_does_not_make_a_short_row_whole():
 def test_an_attribute_that_must_be_a_number_is_named(key, value):
     with pytest.raises(InputError, match=f"attribute {key} is"):
         vector_field(wrf().assign_attrs({key: value}))
+
+
+def test_a_grid_spacing_next_to_zero_is_read_or_refused_in_words():
+    assert fuzzing.fuzz("Units and other attributes", first_case=15_004, cases=1).faults == {}

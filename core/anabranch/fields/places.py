@@ -262,9 +262,9 @@ class Places:
             return None
         lengths = np.linalg.norm(tangents, axis=1) / np.array(metres)[:, None, None]
         # A float32 longitude is good to a metre or so, which would make small cells look uneven.
-        width = int(4000 / (np.diff(axes["x"].values).mean() * metres[0])) | 1
+        width = int(np.fmin(4000 / (np.diff(axes["x"].values).mean() * metres[0]), 51)) | 1
         if width > 1 and any(angles.dtype == np.float32 for angles in self.angles.values()):
             from scipy.ndimage import uniform_filter
 
-            lengths = uniform_filter(lengths, (1, min(width, 51), min(width, 51)), mode="reflect")
+            lengths = uniform_filter(lengths, (1, width, width), mode="reflect")
         return np.maximum(lengths, 1e-3)
