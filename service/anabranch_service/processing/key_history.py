@@ -13,8 +13,9 @@ from anabranch_service.processing.shaping.codes import Codes
 from anabranch_service.processing.shaping.shaper import Shaped
 
 SPANS = 128
+# Each field lies on a multiple of its size, or `np.add.at` takes thirty times as long.
 _KEY = np.dtype(
-    [("time", "f8"), ("score", "f8"), ("peak", "f4"), ("records", "i8"), ("incidents", "i4"), ("open", "i4")]
+    [("time", "f8"), ("score", "f8"), ("records", "i8"), ("open", "i8"), ("peak", "f4"), ("incidents", "i4")]
 )
 _LEAST, _MOST = 1e-4, 6e4  # of a surprise as a float16, in which 0 stands for no record
 
@@ -88,7 +89,7 @@ class KeyHistory:
                 score=score,
                 surprise=[value or None for value in spans],
             )
-            for code, (time, score, _, records, incidents, opened), spans in zip(
+            for code, (time, score, records, opened, _, incidents), spans in zip(
                 worst.tolist(),
                 keys[worst].tolist(),
                 heat,
