@@ -140,6 +140,7 @@ def test_earlier_spikes_hide_no_step(seed):
     assert (incident.variables, incident.alert, incident.first_row) == (["temp"], True, 7_000)
     assert incident.raised_row < 7_040
     assert 7_699 <= incident.last_row < 7_705
+    assert incident.deviations[0].worst == pytest.approx(70 + sigmas[incident.peak_row, 0], abs=1e-3)
     assert float(re.search(r"\(about ([\d.]+)", incident.sentence)[1]) == pytest.approx(78, abs=0.6)
 
 

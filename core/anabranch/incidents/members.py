@@ -174,15 +174,19 @@ def _note_value(key: Any, member: Any, value: float, pushed: bool, row: int, tim
     joining = member.joined == key.records
     if outside or joining or (pushed and not fading):
         member.unusual, member.last_row, member.last_time = key.records, row, time
-        if joining or beyond > member.size:
-            member.peak_row, member.size = row, max(beyond, 0.0)
+        member.size = max(member.size, beyond)
+        if joining:
+            member.least_row = member.greatest_row = row
         if value == value and (outside or member.size < 1):
             moved = not abs(value - member.value) <= max(2 * member.width, abs(member.value - member.low) / 2)
             member.weight = 1 if moved else min(member.weight + 1, VALUE_SPAN)
             member.value = (
                 value if member.weight == 1 else member.value + (value - member.value) / member.weight
             )
-            member.least, member.greatest = min(member.least, value), max(member.greatest, value)
+            if value < member.least:
+                member.least, member.least_row = value, row
+            if value > member.greatest:
+                member.greatest, member.greatest_row = value, row
     if member.size > max(GROWTH * member.told, 0.1):
         member.told = member.size
         member.news |= GREW

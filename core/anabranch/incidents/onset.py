@@ -46,9 +46,8 @@ def look_back(state: DetectorState, slot: int, columns: list[int], count: int) -
         if len(known := values[values == values]):
             beyond = np.maximum(values - member["high"], member["low"] - values) / member["width"]
             member["least"], member["greatest"] = known.min(), known.max()
-            member["peak_row"] = state.keys["trail_rows"][
-                slot, recent[np.nan_to_num(beyond, nan=-np.inf).argmax()]
-            ]
+            extremes = recent[[np.nanargmin(values), np.nanargmax(values)]]
+            member["least_row"], member["greatest_row"] = state.keys["trail_rows"][slot, extremes]
             member["size"] = np.fmax.reduce(beyond, initial=0)
             if member["size"] < 1:
                 member["value"], member["weight"] = known[-LATEST:].mean(), len(known[-LATEST:])

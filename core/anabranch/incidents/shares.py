@@ -46,7 +46,7 @@ def read_share(member: np.void, column: int, variable: Variable) -> Share:
         column=column,
         blame=max(severities),
         size=facts["size"],
-        peak_row=facts["peak_row"],
+        peak_row=facts["greatest_row" if rose else "least_row"],
         last_row=facts["last_row"],
         last_time=or_none(facts["last_time"]),
         deviation=Deviation(

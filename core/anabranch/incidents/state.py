@@ -118,7 +118,8 @@ MEMBERSHIP = np.dtype(
         ("outside", "i8"),  # how many of its values lay outside the range
         ("last_row", "i8"),
         ("last_time", "f8"),
-        ("peak_row", "i8"),
+        ("least_row", "i8"),
+        ("greatest_row", "i8"),
         ("low", "f8"),  # from here to `width`, in the variable's own units
         ("high", "f8"),
         ("mean", "f8"),
