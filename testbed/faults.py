@@ -24,7 +24,7 @@ from testbed.disks import can_mount, small_disk
 from testbed.jobs import AT_FULL_PRIORITY
 from testbed.links import Link
 from testbed.offline import SIZE, Offline, batches, plant, results
-from testbed.receiver import receiver
+from testbed.receiver import SECRET, receiver
 from testbed.service import ANABRANCH, Process, Service
 from testbed.telemetry import long_form, read
 from testbed.waiting import wait_for
@@ -125,7 +125,7 @@ class FaultRun:
             webhook, self._calls = self.stack.enter_context(receiver())
             self.env = {
                 "ANABRANCH_WEBHOOK": webhook,
-                "ANABRANCH_WEBHOOK_SECRET": "whsec_YS1zaWduaW5nLXNlY3JldA==",
+                "ANABRANCH_WEBHOOK_SECRET": SECRET,
                 **AT_FULL_PRIORITY,
             }
             self.start()

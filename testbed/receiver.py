@@ -4,6 +4,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+SECRET = "whsec_YS1zaWduaW5nLXNlY3JldA=="
+
 
 @contextmanager
 def receiver(answer=lambda: 204, headers=None, body=b""):

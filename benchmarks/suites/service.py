@@ -26,7 +26,7 @@ from benchmarks.harness import Row, best_seconds
 from benchmarks.serving import blocks, bodies, event_delays, packed, post, warmed, whole_process
 from testbed.browser import chromium
 from testbed.data import KDD99, data_folder
-from testbed.receiver import receiver
+from testbed.receiver import SECRET, receiver
 from testbed.service import ANABRANCH, Service
 from testbed.waiting import wait_for
 
@@ -126,7 +126,7 @@ def webhook_delay(folder, past=600, live=12):
         called.append(time.perf_counter())
         return 204
 
-    secret = {"ANABRANCH_WEBHOOK_SECRET": "whsec_YS1zaWduaW5nLXNlY3JldA=="}
+    secret = {"ANABRANCH_WEBHOOK_SECRET": SECRET}
     with receiver(answer) as (url, calls), Service(folder, "--webhook", url, env=secret) as service:
         service.http.post("/streams/live/records", json=records[:past]).raise_for_status()
         service.settled("live")

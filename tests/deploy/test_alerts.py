@@ -25,11 +25,10 @@ from anabranch_service.processing import journal
 from anabranch_service.processing.redis_loop import RedisLoop
 from testbed.faults import as_csv
 from testbed.offline import SIZE, batch, machine, plant
-from testbed.receiver import receiver
+from testbed.receiver import SECRET, receiver
 from testbed.service import Service
 from testbed.waiting import wait_for
 
-SECRET = "whsec_YS1zaWduaW5nLXNlY3JldA=="
 CALM = plant(19)
 
 

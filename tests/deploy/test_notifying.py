@@ -16,11 +16,10 @@ from anabranch_service.alerts.targets import targets_of
 from anabranch_service.hosting.settings import load_settings
 from testbed.faults import as_csv
 from testbed.offline import machine
-from testbed.receiver import receiver
+from testbed.receiver import SECRET, receiver
 from testbed.service import Service, anabranch
 from testbed.waiting import wait_for
 
-SECRET = "whsec_YS1zaWduaW5nLXNlY3JldA=="
 MANUAL = Path(__file__).parents[2] / "docs" / "alerts.md"
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind, Recent
 from anabranch.incidents.evidence.level import MEMORY
+from anabranch.incidents.evidence.unrest import floored_pace
 from anabranch.incidents.state import (
     BY_RECORD,
     BY_SEEN,
@@ -21,7 +22,6 @@ from anabranch.incidents.state import (
     MEMBER,
     PACE,
     PLATEAU,
-    RESOLUTION,
     REST,
     RESTED,
     SCATTER,
@@ -66,25 +66,20 @@ def rests(rows: NDArray, column: int) -> bool:
 
 
 @leaf
-def _pace(rows: NDArray, at: int) -> Any:
-    return larger(load8(rows, (PACE, at)), load8(rows, (RESOLUTION, at)))
-
-
-@leaf
 def follow_modes(rows: NDArray, work: NDArray, variables: int) -> None:
     """A variable that leaps again before it has settled, as after a spike, starts again too."""
     leaping = unsettled = 0
     for at in range(0, variables, NARROW):
-        leaps = magnitude(load8(work, (STEP, at))) > LEAP * _pace(rows, at)
+        leaps = magnitude(load8(work, (STEP, at))) > LEAP * floored_pace(rows, at)
         leaping += count(leaps)
         unsettled |= leaps & (load8(rows, (RESTED, at)) < SETTLING)
     together = leaping >= min(FEWEST_LEAPING, max(variables, 2))
     for at in range(0, variables if together or unsettled else 0, NARROW):
         step, rest, rested = load8(work, (STEP, at)), load8(rows, (REST, at)), load8(rows, (RESTED, at))
-        leaps = (magnitude(step) > LEAP * _pace(rows, at)) & (-1 if together else rested < SETTLING)
+        leaps = (magnitude(step) > LEAP * floored_pace(rows, at)) & (-1 if together else rested < SETTLING)
         # One that is on a plateau takes that along, unless it has come back or leapt to where no mode lies.
         off = magnitude(load8(rows, (SMOOTHED + PLATEAU, at))) > SETTLING
-        value, moved, band = load8(work, (VALUE, at)), rest + step, OFF * _pace(rows, at)
+        value, moved, band = load8(work, (VALUE, at)), rest + step, OFF * floored_pace(rows, at)
         known = (moved > load8(rows, (LOW, at)) - band) & (moved < load8(rows, (HIGH, at)) + band)
         moved = where(known & (magnitude(value - rest) > band), moved, rest)
         store(rows, (REST, at), where(leaps, where(off, moved, value), rest))
@@ -94,7 +89,7 @@ def follow_modes(rows: NDArray, work: NDArray, variables: int) -> None:
 @leaf
 def measure(rows: NDArray, work: NDArray, at: int) -> Any:
     """Counts from a step off the resting level, downward if below. A value that is back halves the count."""
-    value, step, band = load8(work, (VALUE, at)), load8(work, (STEP, at)), OFF * _pace(rows, at)
+    value, step, band = load8(work, (VALUE, at)), load8(work, (STEP, at)), OFF * floored_pace(rows, at)
     offset, before = value - load8(rows, (REST, at)), load8(rows, (SMOOTHED + PLATEAU, at))
     off = magnitude(offset) > band
     back = multiply_add(before, 0.5, multiply_add(offset, 0, TINY))
@@ -111,7 +106,7 @@ def measure(rows: NDArray, work: NDArray, at: int) -> Any:
 @leaf
 def learn(rows: NDArray, work: NDArray, at: int) -> None:
     rest, rested, scatter = load8(rows, (REST, at)), load8(rows, (RESTED, at)), load8(rows, (SCATTER, at))
-    offset, band = load8(work, (VALUE, at)) - rest, OFF * _pace(rows, at)
+    offset, band = load8(work, (VALUE, at)) - rest, OFF * floored_pace(rows, at)
     teaches = (offset == offset) & (load8(rows, (MEMBER, at)) == 0)
     offset = larger(smaller(offset, band), 0 - band)
     rested = where(teaches, smaller(rested + 1, REST_MEMORY), rested)

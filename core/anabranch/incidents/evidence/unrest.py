@@ -25,9 +25,15 @@ LARGEST_STEP = 4.0  # in paces, so that one spike is no unrest
 
 
 @leaf
+def floored_pace(rows: NDArray, at: int) -> Any:
+    """The mean size of a step, but no less than the smallest one."""
+    return larger(load8(rows, (PACE, at)), load8(rows, (RESOLUTION, at)))
+
+
+@leaf
 def measure(rows: NDArray, work: NDArray, at: int) -> Any:
     pace = load8(rows, (PACE, at))
-    most = LARGEST_STEP * larger(pace, load8(rows, (RESOLUTION, at)))
+    most = LARGEST_STEP * floored_pace(rows, at)
     return smaller(magnitude(load8(work, (STEP, at))), most) - pace
 
 
