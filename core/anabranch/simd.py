@@ -238,7 +238,14 @@ def split_exponent(typing: Any, lanes: Any) -> Any:
     return types.UniTuple(_SINGLE, 2)(_SINGLE), lower
 
 
-def _pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int = WIDTH) -> Any:
+class Addressed(types.Type):
+    """Not an array, but `load` and `store` can find its items."""
+
+    def address(self, builder: Any, value: Any, indices: list[Any]) -> Any:
+        raise NotImplementedError
+
+
+def item_address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     (array_kind, index_kind), (array, index) = kinds[:2], values[:2]
     several = isinstance(index_kind, types.BaseTuple)
     parts = (
@@ -247,9 +254,15 @@ def _pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int = W
         else [(index, index_kind)]
     )
     indices = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
+    if isinstance(array_kind, Addressed):
+        return array_kind.address(builder, array, indices)
     view = context.make_array(array_kind)(context, builder, array)
-    item = cgutils.get_item_pointer(context, builder, array_kind, view, indices)
-    return builder.bitcast(item, ir.VectorType(context.get_data_type(array_kind.dtype), count).as_pointer())
+    return cgutils.get_item_pointer(context, builder, array_kind, view, indices)
+
+
+def _pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int = WIDTH) -> Any:
+    vector = ir.VectorType(context.get_data_type(kinds[0].dtype), count)
+    return builder.bitcast(item_address(context, builder, kinds, values), vector.as_pointer())
 
 
 @intrinsic

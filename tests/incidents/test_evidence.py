@@ -15,7 +15,7 @@ NUMBERS = {kind.name: number for number, kind in enumerate(EVIDENCE)}
 def residuals(table, name, times=None):
     detector = IncidentDetector()
     detector.learn_baseline(table, times)
-    return detector._roster.state.work[RESIDUAL + NUMBERS[name], : table.shape[1]]
+    return detector._roster.state.work[:, RESIDUAL + NUMBERS[name]].ravel()[: table.shape[1]]
 
 
 def test_every_kind_has_a_twin():

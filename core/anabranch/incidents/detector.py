@@ -19,7 +19,7 @@ from anabranch.incidents.roster import SHARD, Roster
 from anabranch.incidents.scan import scan
 from anabranch.incidents.sentences import silence
 from anabranch.incidents.shares import or_none
-from anabranch.incidents.state import HIGH, KEPT, LOW
+from anabranch.incidents.state import HIGH, KEPT, LOW, row_of
 from anabranch.intake.variables import Variable
 from anabranch.stream.results import GroupResult
 
@@ -188,7 +188,7 @@ class IncidentDetector:
         roster, ranges = self._roster, np.full((2, len(variables)), np.nan)
         if (slot := roster.slots.get(key)) is not None:
             columns = np.array([roster.columns.get(name, -1) for name in variables], np.intp)
-            usual = roster.state.origin[slot] + roster.state.rows[slot, LOW : HIGH + 1]
+            usual = roster.state.origin[slot] + [row_of(roster.state, slot, row) for row in (LOW, HIGH)]
             ranges = np.where(columns < 0, ranges, usual.take(columns, axis=1))
         return ranges[0], ranges[1]
 

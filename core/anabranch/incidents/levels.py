@@ -42,6 +42,8 @@ from anabranch.incidents.state import (
     UNREST,
     WEEKLY,
     DetectorState,
+    part_of,
+    rows_of,
 )
 
 FEWEST_VALUES = 20
@@ -66,17 +68,17 @@ class FormerNormal:
 
 
 def normal_now(state: DetectorState, slot: int, column: int, incident: int) -> FormerNormal:
-    learnt = [getattr(state, name)[slot, ..., column].tobytes() for name in _LEARNT]
+    learnt = [part_of(state, name, slot, column).tobytes() for name in _LEARNT]
     return FormerNormal(incident, bool(state.members["approved"][slot, column]), learnt)
 
 
 def restore(state: DetectorState, slot: int, column: int, former: FormerNormal) -> None:
     """Makes that normal again, and drops what has been learnt of the variable since."""
     for name, learnt in zip(_LEARNT, former.learnt, strict=True):
-        part = getattr(state, name)[slot, ..., column]
+        part = part_of(state, name, slot, column)
         kept = _OF_THE_LEVEL if name == "rows" else slice(None)
         part[kept] = np.frombuffer(learnt, part.dtype).reshape(part.shape)[kept]
-    rows, member = state.rows[slot, :, column], state.members[slot, column]
+    rows, member = rows_of(state, slot, column), state.members[slot, column]
     # The averages had followed the accepted level, and the peaks of this block have seen it.
     rows[[SLOW, FAST]], rows[PEAK : PEAK + TRACKS] = rows[MEAN], -np.inf
     member["approved"], member["accepted"] = former.approved, 0
@@ -90,7 +92,7 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
 
     Those records give the new spread too, if they lie at that level.
     """
-    rows = state.rows[slot, :, column]
+    rows = rows_of(state, slot, column)
     lasted = int(state.keys["records"][slot] - state.members["joined"][slot, column]) if rows[MEMBER] else 0
     recent = state.trail[slot, onset.places(state, slot, min(lasted, TRAIL)), column].astype(float)
     values = recent[recent == recent]
@@ -126,7 +128,7 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
 
 def go_back(state: DetectorState, slot: int, column: int) -> None:
     """Returns to the level before the last accepted change, which is news again unless a user accepted it."""
-    rows = state.rows[slot, :, column]
+    rows = rows_of(state, slot, column)
     mean, low, high, pace = rows[[FORMER, FORMER_LOW, FORMER_HIGH, FORMER_PACE]]
     margin, rows[[FORMER_LOW, FORMER_REST]] = (high - low) / 6, np.nan
     rows[PEAK + UNREST] = max(rows[PEAK + UNREST], abs(rows[PACE] - pace))
@@ -137,7 +139,7 @@ def go_back(state: DetectorState, slot: int, column: int) -> None:
 
 def _allow_steps(state: DetectorState, slot: int, column: int, size: float) -> None:
     """Makes steps of this size usual, or a noisier level would set off the broad rule at once."""
-    rows = state.rows[slot, :, column]
+    rows = rows_of(state, slot, column)
     for kind in range(SUDDEN_KINDS):
         peaks, least = state.peaks[slot, :, kind, column], size / np.sqrt(SPANS[kind])
         peaks[(peaks >= 0) & (peaks < least)] = least
@@ -160,7 +162,7 @@ def _remember(rows: NDArray[np.float32]) -> None:
 def _move(
     state: DetectorState, slot: int, column: int, mean: float, usual: tuple[float, float], pace: float
 ) -> None:
-    rows, peaks = state.rows[slot, :, column], state.peaks[slot, :, :, column]
+    rows, peaks = rows_of(state, slot, column), state.peaks[slot, :, :, column]
     # What cannot be moved starts afresh: the rhythm held the old level, and gaps and repeats have no unit.
     for kind in (DAILY, WEEKLY, STUCK, GAPS):
         if abs(rows[SMOOTHED + kind]) * rows[BY_RECORD + kind] > 1:
@@ -176,7 +178,7 @@ def _move(
 
 def release(state: DetectorState, slot: int, column: int) -> None:
     """Takes a variable out of its incident, with a clean slate."""
-    rows = state.rows[slot, :, column]
+    rows = rows_of(state, slot, column)
     rows[SMOOTHED : SMOOTHED + KINDS] = 0
     if rows[MEMBER]:
         rows[MEMBER] = 0

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from anabranch.compiling import leaf, routine
 from anabranch.incidents.evidence.table import GROWTHS, LIMITS
 from anabranch.incidents.state import BLOCKS, BURST, HIGH, JUMP, KINDS, LEVEL, LOW, SUDDEN_KINDS
+from anabranch.incidents.tiles import Tiles
 
 BROAD, BROAD_GROWTH = 9.0, 0.6  # the broad rule's least limit, and what each variable adds to it
 OVER_MEDIAN, OVER_RECORD = 2.0, 3.0  # of the blocks' peaks
@@ -29,7 +30,7 @@ def default_patience(key: Any) -> int:
 
 
 @routine
-def set_limits(key: Any, rows: NDArray, records: NDArray) -> None:
+def set_limits(key: Any, rows: Tiles, records: NDArray) -> None:
     events, many = _are_events(rows, records), np.log(max(key.variables, 1))
     for kind in range(KINDS):
         key.limits[kind] = LIMITS[kind] + GROWTHS[kind] * many
@@ -46,7 +47,7 @@ def set_limits(key: Any, rows: NDArray, records: NDArray) -> None:
 
 
 @leaf
-def _are_events(rows: NDArray, records: NDArray) -> bool:
+def _are_events(rows: Tiles, records: NDArray) -> bool:
     """Whether nearly all variables leap across their range from one record to the next.
 
     Then the records are separate events. One odd record says little, and the level, which is the mix of

@@ -42,6 +42,7 @@ from anabranch.incidents.state import (
     UNREST,
     VALUE,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import NARROW, first, load8
 
 CALM = 20.0  # records without evidence after which a variable leaves
@@ -56,8 +57,8 @@ NOISE = 2.5  # paces by which single values stray from a slot's mean
 @routine
 def follow(
     key: Any,
-    rows: NDArray,
-    work: NDArray,
+    rows: Tiles,
+    work: Tiles,
     members: NDArray,
     origin: NDArray,
     broad: int,
@@ -112,7 +113,7 @@ def _is_mainly_a_plateau(member: Any) -> bool:
 
 
 @leaf
-def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int) -> None:
+def _join(key: Any, rows: Tiles, member: Any, origin: float, column: int) -> None:
     rows[MEMBER, column] = 1
     key.members += 1
     member.joined = member.hot = member.unusual = key.records
@@ -134,7 +135,7 @@ def _join(key: Any, rows: NDArray, member: Any, origin: float, column: int) -> N
 
 
 @leaf
-def _weigh(key: Any, rows: NDArray, work: NDArray, member: Any, column: int) -> bool:
+def _weigh(key: Any, rows: Tiles, work: Tiles, member: Any, column: int) -> bool:
     """Keeps the worst residuals. True if this record adds to a strong one that is past its record."""
     value = work[VALUE, column]
     if abs(value - member.slow) < abs(value - rows[SLOW, column]):

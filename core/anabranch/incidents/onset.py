@@ -5,7 +5,19 @@ from numpy.typing import NDArray
 
 from anabranch.incidents.evidence.kind import Recent
 from anabranch.incidents.evidence.table import EVIDENCE
-from anabranch.incidents.state import DAY_LOW, MEAN, PACE, PANEL, REST, TRAIL, WEEK_LOW, WEEKLY, DetectorState
+from anabranch.incidents.state import (
+    DAY_LOW,
+    MEAN,
+    PACE,
+    PANEL,
+    REST,
+    TRAIL,
+    WEEK_LOW,
+    WEEKLY,
+    DetectorState,
+    row_of,
+    rows_of,
+)
 
 LATEST = 8
 
@@ -54,17 +66,17 @@ def look_back(state: DetectorState, slot: int, columns: list[int], count: int) -
 
 
 def _recent(state: DetectorState, slot: int, column: int, kind: int, trail: NDArray[np.float64]) -> Recent:
-    rows, panel = state.rows[slot], column - column % PANEL
+    rows, panel = rows_of(state, slot, column), column - column % PANEL
     others = slice(panel, min(panel + PANEL, state.members.shape[1]))
-    centred = np.nan_to_num(trail[:, others] - rows[MEAN, others])
+    centred = np.nan_to_num(trail[:, others] - row_of(state, slot, MEAN)[others])
     low = WEEK_LOW if kind == WEEKLY else DAY_LOW
     return Recent(
         values=trail[:, column],
-        mean=rows[MEAN, column],
+        mean=rows[MEAN],
         slow=state.members["slow"][slot, column],
-        rest=rows[REST, column],
-        pace=rows[PACE, column],
-        expected=rows[MEAN, column] + (centred * state.weights[slot, : centred.shape[1], column]).sum(1),
-        low=rows[low, column],
-        high=rows[low + 1, column],
+        rest=rows[REST],
+        pace=rows[PACE],
+        expected=rows[MEAN] + (centred * state.weights[slot, : centred.shape[1], column]).sum(1),
+        low=rows[low],
+        high=rows[low + 1],
     )

@@ -38,6 +38,7 @@ from anabranch.incidents.state import (
     UNREST,
     WEEKLY,
 )
+from anabranch.incidents.tiles import Tiles
 
 SHORTEST_BLOCK = 32
 GROWTH = 32  # a block is this fraction of the stream so far, until it is a full one
@@ -64,9 +65,7 @@ def block_is_over(key: Any) -> bool:
 
 
 @routine
-def close_block(
-    key: Any, rows: NDArray, peaks: NDArray, usuals: NDArray, at_home: NDArray, wary: bool
-) -> None:
+def close_block(key: Any, rows: Tiles, peaks: NDArray, usuals: NDArray, at_home: NDArray, wary: bool) -> None:
     """Files the block's peaks. Unless `wary`, as in a baseline, all of them count as normal."""
     place, key.block_length = key.blocks % BLOCKS, key.records - key.block_start
     key.block_start, key.block_time, key.blocks = key.records, key.clock, key.blocks + 1
@@ -90,7 +89,7 @@ def close_block(
 
 
 @step
-def summarise(key: Any, rows: NDArray, peaks: NDArray, records: NDArray, usuals: NDArray) -> None:
+def summarise(key: Any, rows: Tiles, peaks: NDArray, records: NDArray, usuals: NDArray) -> None:
     """Sets each residual's record and usual peak, and each variable's usual range."""
     variables = peaks.shape[2]
     tally = np.empty((4, TRACKS * variables), np.float32)
@@ -124,7 +123,7 @@ def summarise(key: Any, rows: NDArray, peaks: NDArray, records: NDArray, usuals:
 
 
 @routine
-def rescale(rows: NDArray, records: NDArray, usuals: NDArray, column: int, resolution: float) -> None:
+def rescale(rows: Tiles, records: NDArray, usuals: NDArray, column: int, resolution: float) -> None:
     """Turns a variable's records into factors, which are 0 for evidence that is not ready."""
     for kind in range(KINDS):
         least = LEAST_RECORDS[kind] or resolution / np.sqrt(SPANS[kind])

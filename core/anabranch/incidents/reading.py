@@ -27,6 +27,7 @@ from anabranch.incidents.state import (
     TRACKS,
     VALUE,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import NARROW, load8, magnitude, narrow, prefetch, store, where
 
 FALSE_START = 1_000  # times the second step, which the first is if the first value was a placeholder
@@ -50,7 +51,7 @@ def fetch(values: NDArray, starts: NDArray, stride: int, record: int, stop: int,
 
 @leaf
 def read(
-    key: Any, given: NDArray, origin: NDArray, rows: NDArray, work: NDArray, trail: NDArray, variables: int
+    key: Any, given: NDArray, origin: NDArray, rows: Tiles, work: Tiles, trail: NDArray, variables: int
 ) -> tuple[bool, bool]:
     """Says whether a value is missing, and whether `refine` is due."""
     gaps = notable = 0
@@ -78,7 +79,7 @@ def read(
 
 
 @routine
-def _read_odd(key: Any, given: NDArray, origin: NDArray, work: NDArray, at: int) -> None:
+def _read_odd(key: Any, given: NDArray, origin: NDArray, work: Tiles, at: int) -> None:
     """Among these values is a variable's first, or one that is huge or infinite."""
     for column in range(at, at + NARROW):
         if not abs(given[column]) < np.inf:
@@ -93,8 +94,8 @@ def _read_odd(key: Any, given: NDArray, origin: NDArray, work: NDArray, at: int)
 @routine
 def refine(
     key: Any,
-    rows: NDArray,
-    work: NDArray,
+    rows: Tiles,
+    work: Tiles,
     records: NDArray,
     usuals: NDArray,
     origin: NDArray,
@@ -114,7 +115,7 @@ def refine(
 
 
 @leaf
-def _start_again(rows: NDArray, work: NDArray, trail: NDArray, column: int) -> None:
+def _start_again(rows: Tiles, work: Tiles, trail: NDArray, column: int) -> None:
     work[VALUE, column] = work[CENTRED, column] = work[STEP, column] = rows[LAST, column] = np.nan
     rows[SEEN, column] = rows[SLOT_SUM, column] = rows[SLOT_COUNT, column] = work[FILLED, column] = 0
     rows[RESOLUTION, column] = np.inf

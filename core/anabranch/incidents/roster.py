@@ -7,7 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.errors import InputError
-from anabranch.incidents.state import GAP_SHARE, KEPT, MEMBER, PANEL, blank, clear, place
+from anabranch.incidents.state import (
+    GAP_SHARE,
+    KEPT,
+    MEMBER,
+    PANEL,
+    blank,
+    clear,
+    part_of,
+    place,
+    row_of,
+    rows_of,
+)
 from anabranch.intake.variables import MAX_VARIABLES, Variable
 
 SHARD = 16  # keys that are saved together
@@ -49,8 +60,9 @@ class Roster:
             return []
         present = {name for name, row in zip(names, values, strict=True) if np.isfinite(row).any()}
         homeless = sorted(present - self.columns.keys(), key=str)[MAX_VARIABLES - len(self.names) :]
-        rows = self.state.rows[: max(1, len(self.keys)), :, : len(self.names)]
-        order = np.lexsort((-rows[:, GAP_SHARE].min(axis=0), rows[:, MEMBER].max(axis=0))).tolist()
+        used, columns = slice(max(1, len(self.keys))), slice(len(self.names))
+        gaps, members = (row_of(self.state, used, row)[:, columns] for row in (GAP_SHARE, MEMBER))
+        order = np.lexsort((-gaps.min(axis=0), members.max(axis=0))).tolist()
         return list(
             zip((column for column in order if self.names[column] not in present), homeless, strict=False)
         )
@@ -95,9 +107,9 @@ class Roster:
         state, used, fresh = self.state, slice(len(self.keys)), blank(1, min(len(self.names), PANEL))
         clear(fresh, slice(1))
         state.keys["variables"][used] -= np.isfinite(state.origin[used, column])
-        state.keys["members"][used] -= state.rows[used, MEMBER, column].astype(int)
+        state.keys["members"][used] -= rows_of(state, used, column)[:, MEMBER].astype(int)
         for name in KEPT[1:]:
-            getattr(state, name)[used, ..., column] = getattr(fresh, name)[..., 0]
+            part_of(state, name, used, column)[:] = part_of(fresh, name, 0, 0)
         panel = column - column % PANEL
         for pairs in (state.covariance, state.weights):
             pairs[used, column - panel, panel : panel + PANEL] = 0

@@ -40,6 +40,7 @@ from anabranch.incidents.state import (
     UNREST,
     VALUE,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import NARROW, first, larger, load8, magnitude, spread8, total, where
 
 FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
@@ -55,7 +56,7 @@ APART = 20  # records between two precedents
 
 
 @leaf
-def size_of(rows: NDArray, work: NDArray, kind: int, column: int) -> Any:
+def size_of(rows: Tiles, work: Tiles, kind: int, column: int) -> Any:
     """The smoothed residual's size, or 0 if this record is no evidence."""
     smoothed, residual = rows[SMOOTHED + kind, column], work[RESIDUAL + kind, column]
     counts = residual == residual and (kind != GAPS or smoothed > 0)
@@ -63,7 +64,7 @@ def size_of(rows: NDArray, work: NDArray, kind: int, column: int) -> Any:
 
 
 @leaf
-def limit_of(key: Any, rows: NDArray, kind: int, column: int) -> float:
+def limit_of(key: Any, rows: Tiles, kind: int, column: int) -> float:
     """Among separate events, a new mix of ordinary values counts sooner, and a heavy tail later."""
     if key.mix_limit == np.inf or kind >= UNREST:
         return key.limits[kind]
@@ -76,7 +77,7 @@ def limit_of(key: Any, rows: NDArray, kind: int, column: int) -> float:
 
 
 @leaf
-def share_of(rows: NDArray, work: NDArray, member: Any, kind: int, column: int) -> float:
+def share_of(rows: Tiles, work: Tiles, member: Any, kind: int, column: int) -> float:
     """The size in usual peaks. For a variable that has fired, only as far as it outdoes itself."""
     size = size_of(rows, work, kind, column)
     share = min(size * rows[BY_USUAL + kind, column], CAP)
@@ -88,8 +89,8 @@ def share_of(rows: NDArray, work: NDArray, member: Any, kind: int, column: int) 
 @routine
 def fire(
     key: Any,
-    rows: NDArray,
-    work: NDArray,
+    rows: Tiles,
+    work: Tiles,
     members: NDArray,
     precedents: NDArray,
     peaks: NDArray,
@@ -138,7 +139,7 @@ def every_lane(variables: int) -> int:
 
 
 @leaf
-def _suspects(key: Any, rows: NDArray, at: int) -> int:
+def _suspects(key: Any, rows: Tiles, at: int) -> int:
     """A mask of the variables, from `at` on, that may be past a limit."""
     past = 0
     for kind in range(KINDS):
@@ -148,7 +149,7 @@ def _suspects(key: Any, rows: NDArray, at: int) -> int:
 
 
 @leaf
-def _has_returned(rows: NDArray, work: NDArray, member: Any, column: int) -> bool:
+def _has_returned(rows: Tiles, work: Tiles, member: Any, column: int) -> bool:
     """Whether the variable has left an accepted level for the one before it."""
     value = work[VALUE, column]
     if not rows[FORMER_LOW, column] <= value <= rows[FORMER_HIGH, column]:
@@ -159,7 +160,7 @@ def _has_returned(rows: NDArray, work: NDArray, member: Any, column: int) -> boo
 
 @leaf
 def _absorb(
-    key: Any, rows: NDArray, work: NDArray, member: Any, peaks: NDArray, records: NDArray, column: int
+    key: Any, rows: Tiles, work: Tiles, member: Any, peaks: NDArray, records: NDArray, column: int
 ) -> None:
     """Just after a change has become normal, what its incident had already shown raises the records."""
     for kind in range(KINDS):
@@ -171,7 +172,7 @@ def _absorb(
 
 
 @leaf
-def _is_habit(key: Any, rows: NDArray, work: NDArray, precedents: NDArray) -> bool:
+def _is_habit(key: Any, rows: Tiles, work: Tiles, precedents: NDArray) -> bool:
     """Whether the same variables have often moved as far at once, as when a machine changes mode."""
     if key.records - key.precedent_at <= APART and key.habitual:
         return True

@@ -6,8 +6,11 @@ from numpy.typing import NDArray
 from anabranch.compiling import kernel
 from anabranch.incidents import limits, members, peaks, reading, rules, weighing
 from anabranch.incidents.evidence import relation, rhythm
-from anabranch.incidents.state import AHEAD, HEED, JUMP, TRAIL, DetectorState
+from anabranch.incidents.state import AHEAD, HEED, JUMP, ROWS, TRAIL, WORK_ROWS, DetectorState
+from anabranch.incidents.tiles import tiles_of
 from anabranch.simd import borrow
+
+_row_tiles, _work_tiles = tiles_of(ROWS), tiles_of(WORK_ROWS)
 
 
 @kernel
@@ -34,7 +37,7 @@ def scan(
         accept_after: In records. -1 is for the default, and 0 for a baseline, which raises nothing.
         surprise: Filled in, up to and including the record returned.
     """
-    work, variables, all_rows = borrow(state.work), len(starts), borrow(state.rows)
+    work, variables, all_rows = _work_tiles(state.work), len(starts), borrow(state.rows)
     origins, trails, weights = borrow(state.origin), borrow(state.trail), borrow(state.weights)
     records, usuals, past = borrow(state.records), borrow(state.usuals), borrow(state.peaks)
     followed, precedents, covariance = (
@@ -49,13 +52,13 @@ def scan(
         borrow(state.at_home),
     )
     ahead = borrow(state.ahead)
-    for column in range(work.shape[1]):
+    for column in range(ahead.shape[1]):
         work[HEED, column] = 1
         for row in range(AHEAD):
             ahead[row, column] = np.nan
     for record in range(start, stop):
         slot, time = np.uint64(slots[record]), times[record]
-        key, rows, origin = keys[slot], all_rows[slot], origins[slot]
+        key, rows, origin = keys[slot], _row_tiles(all_rows[slot]), origins[slot]
         if rhythm.tick(key, time):
             rhythm.turn(key, rows, days[slot], weeks[slot], usuals[slot, JUMP])
         place, waiting = np.uint64(key.records % TRAIL), np.uint64((record - start) % AHEAD)

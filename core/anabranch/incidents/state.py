@@ -1,6 +1,6 @@
 """What the kernels keep, in arrays whose first axis is the key and whose last is the variable.
 
-Arrays that are read in vectors have spare columns.
+Arrays that are read in vectors have spare columns. `rows` and `work` are laid out as `tiles` has it.
 Values are float32, less their variable's `origin`, so that a large offset costs no precision.
 """
 
@@ -172,11 +172,11 @@ def blank(keys: int, variables: int) -> DetectorState:
     width = -(-max(variables, 1) // NARROW) * NARROW
     others = min(width, PANEL)
     if width % 128 == 0:
-        width += 16  # or all the rows would compete for a few sets of the processor's cache
+        width += 16  # or all the rows of an array would compete for a few sets of the processor's cache
     return DetectorState(
         keys=np.zeros(keys, KEY),
         origin=np.zeros((keys, width)),
-        rows=aligned((keys, ROWS, width)),
+        rows=aligned((keys, width // NARROW, ROWS, NARROW)),
         peaks=np.zeros((keys, BLOCKS, TRACKS, variables), np.float32),
         records=np.zeros((keys, KINDS, variables), np.float32),
         usuals=np.zeros((keys, KINDS, variables), np.float32),
@@ -188,9 +188,25 @@ def blank(keys: int, variables: int) -> DetectorState:
         trail=np.zeros((keys, TRAIL, width), np.float32),
         precedents=np.zeros((keys, PRECEDENTS, width), np.float32),
         members=np.zeros((keys, variables), MEMBERSHIP),
-        work=aligned((WORK_ROWS, width)),
+        work=aligned((width // NARROW, WORK_ROWS, NARROW)),
         ahead=aligned((AHEAD, width), np.float64),
     )
+
+
+def rows_of(state: DetectorState, slot: int | slice, column: int) -> NDArray[np.float32]:
+    """A view of one variable's `rows`."""
+    return state.rows[slot, column // NARROW, :, column % NARROW]
+
+
+def row_of(state: DetectorState, slot: int | slice, row: int) -> NDArray[np.float32]:
+    """One row, for every column."""
+    tiles = state.rows[slot, :, row]
+    return tiles.reshape(*tiles.shape[:-2], -1)
+
+
+def part_of(state: DetectorState, name: str, slot: int | slice, column: int) -> NDArray:
+    """A view of one variable's part in the array of that name."""
+    return rows_of(state, slot, column) if name == "rows" else getattr(state, name)[slot, ..., column]
 
 
 def clear(state: DetectorState, keys: slice) -> None:
@@ -200,7 +216,7 @@ def clear(state: DetectorState, keys: slice) -> None:
     for array in (state.origin, state.days, state.weeks, state.trail):
         array[keys] = np.nan
     state.peaks[keys] = -np.inf
-    rows = state.rows[keys]
+    rows = np.moveaxis(state.rows[keys], -2, 1)
     rows[:, PEAK : PEAK + TRACKS] = -np.inf
     rows[:, [LAST, DAY_LOW, DAY_HIGH, WEEK_LOW, WEEK_HIGH, LOW, HIGH, RELATED]] = np.nan
     rows[:, [FORMER_LOW, FORMER_REST]] = np.nan

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence import (
@@ -48,6 +47,7 @@ from anabranch.incidents.state import (
     WEEK_LOW,
     WEEKLY,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import (
     NARROW,
     greatest,
@@ -68,7 +68,7 @@ WORST_WEIGHT = 0.3
 
 
 @leaf
-def weigh(key: Any, rows: NDArray, work: NDArray, variables: int) -> tuple[float, int, float]:
+def weigh(key: Any, rows: Tiles, work: Tiles, variables: int) -> tuple[float, int, float]:
     """The surprise, a kind that is broadly unusual or -1, and the largest residual over its record."""
     zero = jumps = bursts = others = worst = spread8(0)
     knows_day, knows_week, has_gaps = key.knows_day, key.knows_week, _minds_gaps(key)
@@ -120,7 +120,7 @@ def _minds_gaps(key: Any) -> bool:
 
 @leaf
 def _judge(
-    rows: NDArray, work: NDArray, at: int, kind: int, residual: Any, ratio: Any, squares: Any
+    rows: Tiles, work: Tiles, at: int, kind: int, residual: Any, ratio: Any, squares: Any
 ) -> tuple[Any, Any]:
     """Smooths a residual. Returns the larger `ratio` over a record, and `squares` with its share's added."""
     store(work, (RESIDUAL + kind, at), residual)
@@ -155,7 +155,7 @@ def _faded(average: float, value: float, rate: float) -> float:
 
 
 @leaf
-def learn(key: Any, rows: NDArray, work: NDArray, variables: int) -> None:
+def learn(key: Any, rows: Tiles, work: Tiles, variables: int) -> None:
     timed, has_gaps = key.clock == key.clock, key.has_gaps
     for at in range(0, variables, NARROW):
         burst.learn(rows, work, at)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.shift import trail_behind
 from anabranch.incidents.state import CENTRED, DAMPING, FAST, MEAN, MEMBER, VALUE
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import load8, magnitude, where
 
 KIND = EvidenceKind(
@@ -23,7 +22,7 @@ FOLLOWING = 2 / 17
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     fast = load8(rows, (FAST, at))
     nearer = magnitude(load8(work, (CENTRED, at))) < magnitude(fast - load8(rows, (MEAN, at)))
     recovery = where(nearer, load8(rows, (MEMBER, at)), 0)
@@ -31,5 +30,5 @@ def measure(rows: NDArray, work: NDArray, at: int) -> Any:
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     trail_behind(rows, work, at, FAST, FOLLOWING)

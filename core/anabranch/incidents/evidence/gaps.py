@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.level import follow
 from anabranch.incidents.state import GAP_SHARE, GAPS, SEEN, VALUE
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import load8, spread8, where
 
 KIND = EvidenceKind(
@@ -25,7 +25,7 @@ KIND = EvidenceKind(
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     value = load8(work, (VALUE, at))
     missing = where(value == value, 0, spread8(1))
     known = load8(rows, (SEEN, at)) > 0
@@ -33,5 +33,5 @@ def measure(rows: NDArray, work: NDArray, at: int) -> Any:
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     follow(rows, work, at, GAP_SHARE, GAPS)

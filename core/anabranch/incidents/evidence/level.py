@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.state import BY_SEEN, CENTRED, LEVEL, MEAN, MEMBER, RESIDUAL
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import larger, load8, store, where
 
 KIND = EvidenceKind(
@@ -21,12 +20,12 @@ MEMORY = 5_000.0
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     return load8(work, (CENTRED, at))
 
 
 @leaf
-def follow(rows: NDArray, work: NDArray, at: int, row: int, kind: int) -> None:
+def follow(rows: Tiles, work: Tiles, at: int, row: int, kind: int) -> None:
     """Moves the long mean in `row` by its residual. A variable in an incident teaches nothing."""
     rate = (1 - load8(rows, (MEMBER, at))) * larger(load8(work, (BY_SEEN, at)), 1 / MEMORY)
     change = rate * load8(work, (RESIDUAL + kind, at))
@@ -34,5 +33,5 @@ def follow(rows: NDArray, work: NDArray, at: int, row: int, kind: int) -> None:
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     follow(rows, work, at, MEAN, LEVEL)

@@ -30,6 +30,7 @@ from anabranch.incidents.state import (
     TINY,
     VALUE,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import NARROW, count, larger, load8, magnitude, multiply_add, smaller, store, where
 
 
@@ -60,13 +61,13 @@ SETTLING, REST_MEMORY = 8, 1_000  # values
 
 
 @leaf
-def rests(rows: NDArray, column: int) -> bool:
+def rests(rows: Tiles, column: int) -> bool:
     """False for a variable that wanders, whose plateaus mean nothing."""
     return rows[SCATTER, column] <= rows[PACE, column]
 
 
 @leaf
-def follow_modes(rows: NDArray, work: NDArray, variables: int) -> None:
+def follow_modes(rows: Tiles, work: Tiles, variables: int) -> None:
     """A variable that leaps again before it has settled, as after a spike, starts again too."""
     leaping = unsettled = 0
     for at in range(0, variables, NARROW):
@@ -87,7 +88,7 @@ def follow_modes(rows: NDArray, work: NDArray, variables: int) -> None:
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     """Counts from a step off the resting level, downward if below. A value that is back halves the count."""
     value, step, band = load8(work, (VALUE, at)), load8(work, (STEP, at)), OFF * floored_pace(rows, at)
     offset, before = value - load8(rows, (REST, at)), load8(rows, (SMOOTHED + PLATEAU, at))
@@ -104,7 +105,7 @@ def measure(rows: NDArray, work: NDArray, at: int) -> Any:
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     rest, rested, scatter = load8(rows, (REST, at)), load8(rows, (RESTED, at)), load8(rows, (SCATTER, at))
     offset, band = load8(work, (VALUE, at)) - rest, OFF * floored_pace(rows, at)
     teaches = (offset == offset) & (load8(rows, (MEMBER, at)) == 0)

@@ -20,6 +20,7 @@ from anabranch.incidents.state import (
     RESOLUTION,
     SEEN,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import NARROW, load8, multiply_add, spread8, store, where
 
 KIND = EvidenceKind(
@@ -41,7 +42,7 @@ STEADY = 3  # values after which a variable is past any false start
 
 
 @routine
-def _predict(weights: NDArray, work: NDArray, variables: int) -> None:
+def _predict(weights: NDArray, work: Tiles, variables: int) -> None:
     for at in range(0, variables, NARROW):
         store(work, (EXPECTED, at), spread8(0))
     for first in range(0, variables, 4):
@@ -55,7 +56,7 @@ def _predict(weights: NDArray, work: NDArray, variables: int) -> None:
 
 
 @leaf
-def predict(weights: NDArray, work: NDArray, variables: int, gaps: bool) -> None:
+def predict(weights: NDArray, work: Tiles, variables: int, gaps: bool) -> None:
     """Sets the row `EXPECTED`. `FILLED` has the centred values, and each gap in it gets its prediction."""
     for _ in range(2 if gaps else 1):
         _predict(weights, work, variables)
@@ -65,7 +66,7 @@ def predict(weights: NDArray, work: NDArray, variables: int, gaps: bool) -> None
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     return load8(work, (CENTRED, at)) - load8(work, (EXPECTED, at)) + load8(rows, (RELATED, at))
 
 
@@ -80,7 +81,7 @@ def wants_fit(key: Any) -> bool:
 
 
 @routine
-def learn(key: Any, rows: NDArray, covariance: NDArray, work: NDArray, variables: int) -> None:
+def learn(key: Any, rows: Tiles, covariance: NDArray, work: Tiles, variables: int) -> None:
     key.samples += 1
     rate = np.float32(1 / min(key.samples, MEMORY))
     for at in range(0, variables, NARROW):
@@ -93,7 +94,7 @@ def learn(key: Any, rows: NDArray, covariance: NDArray, work: NDArray, variables
 
 
 @step
-def fit(key: Any, rows: NDArray, covariance: NDArray, weights: NDArray, variables: int) -> None:
+def fit(key: Any, rows: Tiles, covariance: NDArray, weights: NDArray, variables: int) -> None:
     """Inverts each panel's correlations in place. A row of the inverse is one variable's regression."""
     samples = min(key.samples, MEMORY)
     key.next_fit = key.samples + samples // REFITTING

@@ -25,6 +25,7 @@ from anabranch.incidents.state import (
     WEEK_LOW,
     WEEK_SLOTS,
 )
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import larger, load8, smaller, store, where
 
 
@@ -56,14 +57,14 @@ ROUTINE = 1.2  # by which the broad rule must beat what this time held on both o
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int, low: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int, low: int) -> Any:
     """`low` is the row `DAY_LOW` or `WEEK_LOW`."""
     value = load8(work, (VALUE, at))
     return value - smaller(larger(load8(rows, (low, at)), value), load8(rows, (low + 1, at)))
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     value, count = load8(work, (VALUE, at)), load8(rows, (SLOT_COUNT, at))
     store(rows, (SLOT_SUM, at), load8(rows, (SLOT_SUM, at)) + where(value == value, value, 0))
     store(rows, (SLOT_COUNT, at), where(value == value, count + 1, count))
@@ -86,7 +87,7 @@ def tick(key: Any, time: float) -> bool:
 
 
 @routine
-def _widen(rows: NDArray, low: int, table: NDArray, tags: NDArray, centre: int, reach: int) -> bool:
+def _widen(rows: Tiles, low: int, table: NDArray, tags: NDArray, centre: int, reach: int) -> bool:
     """Makes the rows `low` and `low + 1` cover the slots around `centre`. False if none of them is known."""
     known = False
     for slot in range(centre - reach, centre + reach + 1):
@@ -102,7 +103,7 @@ def _widen(rows: NDArray, low: int, table: NDArray, tags: NDArray, centre: int, 
 
 
 @routine
-def _close_slot(key: Any, rows: NDArray, days: NDArray, weeks: NDArray) -> None:
+def _close_slot(key: Any, rows: Tiles, days: NDArray, weeks: NDArray) -> None:
     place, hour = key.slot % DAY_SLOTS, key.slot // 4
     hour_began = key.week_tags[hour % WEEK_SLOTS] == hour
     key.day_tags[place], key.week_tags[hour % WEEK_SLOTS] = key.slot, hour
@@ -122,7 +123,7 @@ def _close_slot(key: Any, rows: NDArray, days: NDArray, weeks: NDArray) -> None:
 
 
 @routine
-def turn(key: Any, rows: NDArray, days: NDArray, weeks: NDArray, usual: NDArray) -> None:
+def turn(key: Any, rows: Tiles, days: NDArray, weeks: NDArray, usual: NDArray) -> None:
     """Files the slot that has ended, and looks up what to expect of the next. `usual` is of the jumps."""
     if key.records:
         _close_slot(key, rows, days, weeks)
@@ -146,7 +147,7 @@ def turn(key: Any, rows: NDArray, days: NDArray, weeks: NDArray, usual: NDArray)
 
 
 @leaf
-def _expect_jumps(key: Any, rows: NDArray, days: NDArray, usual: NDArray) -> None:
+def _expect_jumps(key: Any, rows: Tiles, days: NDArray, usual: NDArray) -> None:
     """Damps a variable's jumps where it moved fast at this time on earlier days, as at a morning's start."""
     for column in range(days.shape[1]):
         damping = 1.0

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.state import BY_SEEN, SLOW, TINY, VALUE
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import larger, load8, multiply_add, store, where
 
 KIND = EvidenceKind(
@@ -21,12 +20,12 @@ FOLLOWING = 2 / 129
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     return load8(work, (VALUE, at)) - load8(rows, (SLOW, at))
 
 
 @leaf
-def trail_behind(rows: NDArray, work: NDArray, at: int, row: int, rate: float) -> None:
+def trail_behind(rows: Tiles, work: Tiles, at: int, row: int, rate: float) -> None:
     """Moves the average in `row` toward the value."""
     average = load8(rows, (row, at))
     moved = multiply_add(
@@ -36,5 +35,5 @@ def trail_behind(rows: NDArray, work: NDArray, at: int, row: int, rate: float) -
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     trail_behind(rows, work, at, SLOW, FOLLOWING)

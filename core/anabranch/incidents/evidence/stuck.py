@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind, Recent
 from anabranch.incidents.state import REPEATS, STEP
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import load8, store, where
 
 
@@ -30,7 +31,7 @@ KIND = EvidenceKind(
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     step, before = load8(work, (STEP, at)), load8(rows, (REPEATS, at))
     repeats = where(step == 0, before + 1, step * 0)
     store(rows, (REPEATS, at), where(step == step, repeats, before))

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
 from anabranch.incidents.evidence.kind import EvidenceKind
 from anabranch.incidents.evidence.level import follow
 from anabranch.incidents.state import PACE, RESOLUTION, STEP, UNREST
+from anabranch.incidents.tiles import Tiles
 from anabranch.simd import larger, load8, magnitude, smaller
 
 KIND = EvidenceKind(
@@ -25,18 +25,18 @@ LARGEST_STEP = 4.0  # in paces, so that one spike is no unrest
 
 
 @leaf
-def floored_pace(rows: NDArray, at: int) -> Any:
+def floored_pace(rows: Tiles, at: int) -> Any:
     """The mean size of a step, but no less than the smallest one."""
     return larger(load8(rows, (PACE, at)), load8(rows, (RESOLUTION, at)))
 
 
 @leaf
-def measure(rows: NDArray, work: NDArray, at: int) -> Any:
+def measure(rows: Tiles, work: Tiles, at: int) -> Any:
     pace = load8(rows, (PACE, at))
     most = LARGEST_STEP * floored_pace(rows, at)
     return smaller(magnitude(load8(work, (STEP, at))), most) - pace
 
 
 @leaf
-def learn(rows: NDArray, work: NDArray, at: int) -> None:
+def learn(rows: Tiles, work: Tiles, at: int) -> None:
     follow(rows, work, at, PACE, UNREST)
