@@ -322,6 +322,25 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def transposed(typing: Any, rows: Any) -> Any:
+    """The columns of a square, which is given as a tuple of its rows."""
+    size = len(rows)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors, half = cgutils.unpack_tuple(builder, values[0]), size // 2
+        picks = [
+            ir.Constant(ir.VectorType(_I32, size), [at + lane // 2 + lane % 2 * size for lane in range(size)])
+            for at in (0, half)
+        ]
+        for _ in range(half.bit_length()):
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(one, two, pick) for one, two in pairs for pick in picks]
+        return context.make_tuple(builder, rows, vectors)
+
+    return rows(rows), lower
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Asks for the cache line of `array[index]`, which may lie beyond the array."""
 

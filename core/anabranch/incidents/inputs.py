@@ -34,10 +34,7 @@ def as_values(
             records = np.asanyarray(records)[np.newaxis]
     if getattr(records, "shape", (0, 1))[-1:] == (0,):
         return np.empty((0, len(records))), ()
-    if type(records) is np.ndarray and records.dtype == np.float64 and records.ndim == 2:
-        values, names = records.T, as_columns(records[:0], variables)[1]
-    else:
-        values, names = as_columns(records, variables)
+    values, names = as_columns(records, variables)
     check_names(names)
     return values, names
 
@@ -48,8 +45,7 @@ def laid_out(
     """As `scan` takes them: the values, where each source's start, their stride, and which are excused."""
     order, between, stride = ("F", 1, len(values)) if values.flags.f_contiguous else ("C", values.shape[1], 1)
     flat, pardons = values.ravel(order), np.empty(0, bool) if excused is None else excused.T.ravel(order)  # type: ignore[arg-type]
-    # A read-only array would make numba compile the kernel a second time.
-    return flat if flat.flags.writeable else flat.copy(), sources * between, stride, pardons.astype(bool)
+    return flat, sources * between, stride, pardons.astype(bool)
 
 
 def as_seconds(times: Any, count: int) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""Records as the kernels take them: float64, one contiguous row for each variable."""
+"""Records as the kernels take them: float64, contiguous by variable or by record."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from anabranch.errors import InputError
 from anabranch.intake.frames import numeric_columns
-from anabranch.intake.transposing import transpose
 from anabranch.intake.variables import MAX_VARIABLES, Variable
 
 
@@ -71,14 +70,8 @@ def _from_array(group: Any) -> NDArray[np.float64]:
     if array.ndim != 2:
         raise InputError(f"The group has the shape {array.shape}, but it must be (records, variables).")
     # A read-only array would make numba compile every kernel a second time.
-    if array.flags.writeable and array.flags.f_contiguous:
-        return array.T
-    values = np.empty(array.shape[::-1])
-    if array.flags.writeable and array.flags.c_contiguous:
-        transpose(array, values)
-    else:
-        values[:] = array.T
-    return values
+    usable = array.flags.writeable and (array.flags.f_contiguous or array.flags.c_contiguous)
+    return (array if usable else array.copy("K")).T
 
 
 def _from_frame(

@@ -203,12 +203,12 @@ class SubspaceStream:
             self._begin(span)
             restructured = True
 
-        model.look(values)
+        model.look(values.shape[1])
         lineage: list[LineageEvent] = []
         parts, records = [], values.shape[1]
         # A fixed threshold promises the components of the whole group.
         for pane in [slice(0, records)] if self.settings.threshold else panes.panes(records):
-            results, notes = model.cluster(work, values, pane, gaps > 0)
+            results, notes = model.cluster(work, pane, gaps > 0)
             parts.append(results)
             if notes:
                 pane_rows = rows + pane.start if isinstance(rows, int) else rows[pane]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.stream.results import OUTLIER, ProfileRow
-from anabranch.stream.scaling import HUGE, fill_gaps, scale_function
+from anabranch.stream.scaling import HUGE, fill_gaps, scale_functions
 
 CACHED_DISTANCES = 16_000
 NEIGHBOURS = 3
@@ -19,7 +19,7 @@ def _asinh(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.arcsinh(values, out=values, where=values != 0)
 
 
-_scale = np.errstate(over="ignore")(scale_function(np.where, np.abs, np.clip, np.asarray, _asinh, np.any))
+_stretch, _bend = scale_functions(np.where, np.abs, np.clip, np.asarray, _asinh)
 
 
 class Graph(NamedTuple):
@@ -35,9 +35,9 @@ def scaled(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray
     """Raw values of shape (records, variables), on the engine's scale, with gaps at the median."""
     low, width = profile[ProfileRow.SCALE_LOW], profile[ProfileRow.SCALE_HIGH] - profile[ProfileRow.SCALE_LOW]
     gain = np.divide(1, width, out=np.zeros(len(width)), where=width > 0)
-    return _scale(values, np.nan_to_num(low), gain, np.nan_to_num(profile[ProfileRow.MEDIAN])).astype(
-        np.float32
-    )
+    with np.errstate(over="ignore"):
+        linear = _stretch(values, np.nan_to_num(low), gain, np.nan_to_num(profile[ProfileRow.MEDIAN]))
+    return _bend(linear).astype(np.float32)
 
 
 def space_points(values: NDArray[np.float64], profile: NDArray[np.float64]) -> NDArray[np.float32]:

@@ -41,7 +41,7 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
     arrays = saved["arrays"]
     for name in ("variables", "absent"):
         arrays[name] = _converted(arrays[name], _VARIABLE, VARIABLE)
-    arrays["scale"] = _saved(np.pad(_read(arrays["scale"], float), ((0, 0), (0, 1))))
+    arrays["scale"] = _saved(np.pad(_read(arrays["scale"], float), ((0, 0), (0, 3))))
     for space in (*saved["spaces"], *saved["dormant"]):
         space["state"] = _converted(space["state"], _SPACE, SPACE)
         space["clusters"] = _converted(space["clusters"], _CLUSTER, CLUSTER)
@@ -49,7 +49,7 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
 
     sample, recent = StreamSample.empty(len(saved["names"])), _read(arrays["recent"], float)
     if recent.size and not saved["settings"]["threshold"]:
-        sample.add(recent.copy(), saved["settings"]["seed"])
+        sample.add(recent.copy(), recent.shape[1], saved["settings"]["seed"])
     saved["sample"] = [_saved(sample.values), _saved(sample.rows), sample.seen]
 
     *_, queue = saved["progress"]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from anabranch.intake.columns import check_names, realign
 from anabranch.intake.variables import Variable
-from anabranch.simd import WIDTH, aligned
+from anabranch.simd import NARROW, WIDTH, aligned
 from anabranch.stream.clusters.all_spaces import cluster_spaces, enlist
 from anabranch.stream.clusters.one_space import SETTINGS, Output
 from anabranch.stream.clusters.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
@@ -72,7 +72,7 @@ class Model:
         self._level = LINK if settings.variable_threshold is None else 1 - settings.variable_threshold
         self._options = np.zeros(1, SETTINGS)
         self._fixed_options = settings.threshold or 0, settings.threshold_scale, settings.seed
-        self._group_points = self.points
+        self._group_points, self._columns = self.points, self.recent
         self._reviewed = 0
         self._listed: Any = None
         self._predictors: dict[int, Predictor] = {}
@@ -108,8 +108,12 @@ class Model:
 
     def make_room(self, values: NDArray[np.float64]) -> None:
         shape = blocks_for(values.shape[1]), len(values), WIDTH
+        if values.shape[1] < CONTEXT_RECORDS and not self.recent.flags.owndata:
+            self.recent = self.recent.copy()  # It is this group's context, and may be a view of `_columns`.
         if self._group_points.shape != shape:
             self._group_points, self.scale = aligned(shape), np.zeros((len(values), len(SCALE_COLUMNS)))
+            # The spare line keeps the rows out of each other's sets in the processor's cache.
+            self._columns = aligned((len(values), shape[0] * WIDTH + NARROW), np.float64)
 
     def survey(self, values: NDArray[np.float64], renamed: bool) -> tuple[Workspace, int, int]:
         """The first half of learning a group. Returns the scratch that holds what was found, the number of
@@ -119,14 +123,9 @@ class Model:
         self.make_room(values)
         self.profile = np.empty((ProfileRow.COUNT, width))
         self._predictors.clear()
-        gaps, counters_changed = take_in(
-            values,
-            self.variables,
-            work.column,
-            self.scale,
-            self._group_points,
-            self.profile,
-        )
+        filled = self._columns, self.scale, self._group_points, self.profile
+        by_record = not values.flags.c_contiguous
+        gaps, counters_changed = take_in(values.ravel("K"), by_record, self.variables, *filled)
         due = windows.STEADY
         if self.settings.subspaces:
             due = self._review(work, records, exactly=renamed or counters_changed)
@@ -186,12 +185,12 @@ class Model:
         while len(self.dormant) > DORMANT_SUBSPACES or held > DORMANT_BYTES:
             held -= self.dormant.pop(next(iter(self.dormant))).nbytes
 
-    def look(self, values: NDArray[np.float64]) -> None:
+    def look(self, records: int) -> None:
         """Samples the group. The full space looks for peaks if that is due, and so does one subspace."""
         if self.settings.threshold:
             return
         sample, spaces = self.sample, self.spaces
-        sample.add(values, self.settings.seed)
+        sample.add(self._columns, records, self.settings.seed)
         dues = [space.landscape.due for space in spaces]
         rows = [0, dues.index(min(dues[1:]), 1)] if len(spaces) > 1 else [0]
         for row in [row for row in rows if dues[row] <= sample.seen]:
@@ -203,21 +202,16 @@ class Model:
             if spaces[row].look(survey) and self._listed is not None:
                 enlist(self._listed, row, spaces[row].kept)
 
-    def cluster(
-        self, work: Workspace, values: NDArray[np.float64], pane: slice, gaps: bool
-    ) -> tuple[list[SpaceResult], list[SpaceNews]]:
+    def cluster(self, work: Workspace, pane: slice, gaps: bool) -> tuple[list[SpaceResult], list[SpaceNews]]:
         """The second half of learning a group: clusters one of its panes, in every space."""
-        records = pane.stop - pane.start
-        context = 0
+        values, records, context = self._columns, pane.stop - pane.start, 0
         if records < CONTEXT_RECORDS and not self.settings.threshold:
             context = context_for(records, self.recent.shape[1])
             # The rest of a block is kept too, or the context of groups under a block long would never grow.
             earlier = self.recent[:, -(context + WIDTH - 1) :] if self.recent.size else values[:, :0]
-            self.recent = np.concatenate([earlier, values], axis=1)
+            self.recent = np.concatenate([earlier, values[:, :records]], axis=1)
         else:
-            # Only an array of the engine's own making is safe from the caller.
-            keepable = values.flags.owndata and records <= MOST_CONTEXT
-            self.recent = values if keepable else values[:, -MOST_CONTEXT:].copy()
+            self.recent = values[:, max(pane.stop - MOST_CONTEXT, 0) : pane.stop]
         if context:
             records += context
             values = np.ascontiguousarray(self.recent[:, -records:])
@@ -238,7 +232,6 @@ class Model:
             pane.start,
             records,
             context,
-            self._reviewed,
         )
         shape = len(self.spaces), len(self.points) * WIDTH
         labels, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
@@ -248,8 +241,6 @@ class Model:
             self.scale,
             self.points,
             subspace_points,
-            work.units,
-            work.moments,
             work.scratch,
         )
         own_labels, own_scores = labels[:, context:records], scores[:, context:records]
@@ -352,4 +343,4 @@ def warm_up_clusters() -> None:
     model, values = Model(StreamSettings()), np.zeros((1, WIDTH))
     model.take_names((0,), values)
     model.make_room(values)
-    model.cluster(workspace(1, 1), values, slice(0, WIDTH), gaps=False)
+    model.cluster(workspace(1, 1), slice(0, WIDTH), gaps=False)

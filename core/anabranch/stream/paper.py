@@ -30,7 +30,7 @@ from anabranch.stream.settings import StreamSettings
 from anabranch.stream.subspaces import windows
 from anabranch.stream.subspaces.correlation import correlate, standardise
 from anabranch.stream.subspaces.linking import connect
-from anabranch.stream.variables.state import LEFT_OUT, UNLINKED, Variables
+from anabranch.stream.variables.state import LEFT_OUT, UNLINKED
 
 TIES = Ties(votes=1, small_votes=1, split_share=np.inf)
 
@@ -46,7 +46,6 @@ class PaperModel(Model):
         _correlate(
             self._group_points,
             records,
-            self.variables,
             self.scale,
             work.units,
             work.moments,
@@ -55,9 +54,10 @@ class PaperModel(Model):
         return windows.OPEN
 
     def _place_variables(self, work: Workspace, afresh: bool) -> None:
-        sides, pieces = np.where(self.variables["counter"], LEFT_OUT, 0), np.empty(len(self.names), np.int64)
+        sides = np.where(self.variables["counter"], LEFT_OUT, 0)
         work.strength[:, : len(sides)] = np.abs(work.correlation)
-        _connect(work.strength, self._level, sides, pieces)
+        padded = np.resize(sides, work.strength.shape[1]).astype(np.int32)
+        pieces = _connect(work.strength, self._level, padded)[: len(sides)]
         self.variables["place"] = np.where(
             np.bincount(pieces)[pieces] > 1, pieces, np.minimum(sides, UNLINKED)
         )
@@ -88,19 +88,18 @@ class PaperModel(Model):
 def _correlate(
     points: Singles,
     records: int,
-    variables: Variables,
     scale: Doubles,
     units: Singles,
     moments: Singles,
     r: Singles,
 ) -> None:
-    standardise(points, records, variables, scale, units, moments)
+    standardise(points, records, scale, units, moments)
     correlate(units, len(points) * WIDTH, moments, r)
 
 
 @kernel
-def _connect(strength: Singles, level: float, sides: Integers, pieces: Integers) -> None:
-    connect(strength, level, sides, pieces)
+def _connect(strength: Singles, level: float, sides: Labels) -> Labels:
+    return connect(strength, level, sides)
 
 
 @kernel

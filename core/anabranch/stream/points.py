@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.simd import WIDTH, first, least, load, multiply_add, spread, where
+from anabranch.simd import WIDTH, fill, first, least, load, multiply_add, spread, where
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -65,6 +65,28 @@ def squared_distances(points: Singles, block: int, query: Singles) -> Singles:
     for variable in range(points.shape[1]):
         squares = add_square(squares, query[variable] - load(points, (block, variable, 0)))
     return squares
+
+
+@leaf
+def four_sums(
+    points: Singles, block: int, begin: int, end: int, weights: Singles, row: int
+) -> tuple[Singles, Singles, Singles, Singles]:
+    """A block's sums over some variables, by each of four rows of weights. Fewer would leave the processor
+    waiting for each sum's last term."""
+    a = b = c = d = spread(ZERO)
+    for index in range(np.uint64(end - begin)):
+        lanes = load(points, (block, np.uint64(begin) + index, 0))
+        a = multiply_add(lanes, weights[np.uint64(row), index], a)
+        b = multiply_add(lanes, weights[np.uint64(row + 1), index], b)
+        c = multiply_add(lanes, weights[np.uint64(row + 2), index], c)
+        d = multiply_add(lanes, weights[np.uint64(row + 3), index], d)
+    return a, b, c, d
+
+
+@leaf
+def rename(marks: Labels, old: int, new: int) -> None:
+    for start in range(0, len(marks), WIDTH):
+        fill(marks, start, load(marks, start) == old, new)
 
 
 @leaf

@@ -1,6 +1,6 @@
 """Raw values to scaled points, with their gaps filled. The engine and the store's readers share it.
 
-It needs no numba: the engine hands `scale_function` its own operations, and compiles the result with
+It needs no numba: the engine hands `scale_functions` its own operations, and compiles the result with
 anabranch.compiling.
 """
 
@@ -17,19 +17,19 @@ CHUNK = 4_000_000
 """The most distances that NumPy is given to hold at once."""
 
 
-def scale_function(where: Any, magnitude: Any, clip: Any, narrow: Any, asinh: Any, any_of: Any) -> Callable:
-    """The scale in terms of these operations: linear within [0, 1], and asinh beyond."""
+def scale_functions(where: Any, magnitude: Any, clip: Any, narrow: Any, asinh: Any) -> tuple[Callable, ...]:
+    """The scale's two steps, in terms of these operations. The second changes nothing within [0, 1]."""
 
-    def scale(raw: Any, origin: Any, gain: Any, fill: Any) -> Any:
+    def stretch(raw: Any, origin: Any, gain: Any, fill: Any) -> Any:
         # In float64 first: an offset of 1e9 must not swallow the variation.
-        linear = narrow((where(magnitude(raw) < HUGE, raw, fill) - origin) * gain)
-        inside = clip(linear, 0.0, 1.0)
-        if any_of(linear != inside):
-            beyond = asinh(clip(magnitude(linear - inside), 0.0, 1e18))
-            return where(linear < 0.0, 0.0 - beyond, inside + beyond)
-        return linear
+        return narrow((where(magnitude(raw) < HUGE, raw, fill) - origin) * gain)
 
-    return scale
+    def bend(linear: Any) -> Any:
+        inside = clip(linear, 0.0, 1.0)
+        beyond = asinh(clip(magnitude(linear - inside), 0.0, 1e18))
+        return where(linear < 0.0, 0.0 - beyond, inside + beyond)
+
+    return stretch, bend
 
 
 def fill_gaps(points: NDArray[np.float32], holes: NDArray[np.bool_]) -> None:

@@ -27,8 +27,6 @@ def cluster_spaces(
     scale: Doubles,
     points: Singles,
     subspace_points: Singles,
-    units: Singles,
-    moments: Singles,
     scratch: SearchScratch,
     labels: Labels,
     scores: Singles,
@@ -41,9 +39,7 @@ def cluster_spaces(
     """
     settings, scratch, labels, scores = options[0], borrowed(scratch), borrow(labels), borrow(scores)
     in_pane = borrow(values)[:, settings.start : settings.start + settings.records]
-    pane = Pane(
-        in_pane, borrow(scale), borrow(points), borrow(subspace_points), borrow(units), borrow(moments)
-    )
+    pane = Pane(in_pane, borrow(scale), borrow(points), borrow(subspace_points))
     tables, breakers, notes = borrow(output.tables), borrow(output.breakers), borrow(output.notes)
     found = [(0, 0, 0, 0, 0.0) for _ in range(0)]
     rows = flagged = noted = 0

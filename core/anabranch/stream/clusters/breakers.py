@@ -21,24 +21,21 @@ from anabranch.simd import (
 )
 from anabranch.stream.clusters.outliers import blame
 from anabranch.stream.graph.ball_index import BallIndex
-from anabranch.stream.graph.scratch import CULPRITS, MISSES, RESIDUALS, SearchScratch
+from anabranch.stream.graph.scratch import COMPANIONS, CULPRITS, MISSES, SAMPLE_BLOCKS, SearchScratch
 from anabranch.stream.notes import BREAKS
-from anabranch.stream.points import ZERO, Doubles, Integers, Labels, Singles, present
-from anabranch.stream.subspaces.correlation import DEVIATION, MEAN, products
+from anabranch.stream.points import ZERO, Doubles, Integers, Labels, Singles, four_sums, present
+from anabranch.stream.subspaces.correlation import products, standardise_one
 
 BREAK_DEVIATIONS, APART_DEVIATIONS = 5.0, 4.0
 """The second holds in a cluster that is not sizeable, or breakers that recur would hide as one."""
 SIZEABLE = 0.03
 LEAST_DEVIATION = 0.005
 """In scaled units. Without it, the rounding of a variable that copies another would break the pattern."""
-COMPANIONS = 16
-"""A variable is predicted from at most this many others, so that a wide subspace costs no more a variable."""
 MOST_BREAKERS = 0.1
 """Where a larger share of the group breaks the pattern, there is no such pattern."""
-RUN_BLOCKS = 32
-"""A large pane is taken in interleaved runs of at least this many blocks, which stay in cache. The first
-shows the usual miss."""
-OFFSET, USUAL = COMPANIONS, COMPANIONS + 1
+RUN_BLOCKS = 16
+"""So many blocks' misses stay in cache."""
+MEAN, DEVIATION, OFFSET, USUAL = range(COMPANIONS, COMPANIONS + 4)
 """The columns of a variable's regression, after its companions' weights."""
 
 
@@ -56,26 +53,22 @@ def _invert(matrix: Doubles, size: int) -> None:
 
 
 @routine
-def _regress(
-    columns: Integers, units: Singles, length: int, moments: Singles, precision: Doubles, weights: Singles
-) -> None:
-    """Fills a row of `weights` for each column. Its sum over a record's values is that variable's miss."""
-    size = len(columns)
+def _regress(units: Singles, length: int, size: int, precision: Doubles, weights: Singles) -> None:
+    """Fills a row of `weights` for each unit. Its sum over a record's values is that variable's miss."""
     for row in range(size):
         for begin in range(0, row, 3):
-            others = columns[begin], columns[min(begin + 1, row)], columns[min(begin + 2, row)]
-            found = products(units, length, columns[row], others)
+            found = products(units, length, row, (begin, min(begin + 1, row), min(begin + 2, row)))
             for other in range(begin, min(begin + 3, row)):
-                moving = min(moments[columns[row], DEVIATION], moments[columns[other], DEVIATION]) > 0
+                moving = min(weights[row, DEVIATION], weights[other, DEVIATION]) > 0
                 precision[row, other] = precision[other, row] = found[other - begin] if moving else ZERO
         precision[row, row] = 1.001
     _invert(precision, size)
     for row in range(size):
-        deviation, offset = moments[columns[row], DEVIATION], 0.0
-        for other, column in enumerate(columns):
-            ratio = deviation / moments[column, DEVIATION] if moments[column, DEVIATION] > 0 else 0.0
+        deviation, offset = weights[row, DEVIATION], 0.0
+        for other in range(size):
+            ratio = deviation / weights[other, DEVIATION] if weights[other, DEVIATION] > 0 else 0.0
             weights[row, other] = precision[row, other] / precision[row, row] * ratio
-            offset -= weights[row, other] * moments[column, MEAN]
+            offset -= weights[row, other] * weights[other, MEAN]
         weights[row, OFFSET], weights[row, USUAL] = offset, deviation / math.sqrt(precision[row, row])
 
 
@@ -92,51 +85,53 @@ def _core_spread(residuals: Singles, blocks: int, limit: float) -> float:
     return 1.05 * math.sqrt(total(squares) / max(number, 1))
 
 
+@routine
+def _find_residuals(
+    points: Singles, stride: int, begin: int, end: int, weights: Singles, rows: Singles
+) -> None:
+    """Fills `rows` with the misses of the variables from `begin` to `end`, in every so many blocks."""
+    for index in range((len(points) + stride - 1) // stride):
+        for row in range(0, end - begin, 4):
+            sums = four_sums(points, index * stride, begin, end, weights, row)
+            for at in range(4):
+                store(rows, (row + at, index * WIDTH), sums[at] + weights[np.uint64(row + at), OFFSET])
+
+
 @step
 def measure_breaks(
-    points: Singles,
-    records: int,
-    columns: Integers,
-    units: Singles,
-    reviewed: int,
-    moments: Singles,
-    scratch: SearchScratch,
+    points: Singles, records: int, columns: Integers, scale: Doubles, scratch: SearchScratch
 ) -> tuple[Singles, Labels]:
     """For each record, the most standard deviations by which a variable misses what the others predict,
     and that variable. Misses under `APART_DEVIATIONS` count as that."""
-    worst, residuals = scratch.singles[MISSES, : len(points) * WIDTH], scratch.singles[RESIDUALS]
+    worst, rows = scratch.singles[MISSES, : len(points) * WIDTH], scratch.companions
     for start in range(0, len(worst), WIDTH):
         store(worst, start, spread(np.float32(APART_DEVIATIONS)))
-    weights, precision = np.empty((COMPANIONS, USUAL + 1), np.float32), np.zeros((COMPANIONS, WIDTH))
-    parts, runs = -(-len(columns) // min(COMPANIONS, records // 8)), max(len(points) // RUN_BLOCKS, 1)
+    weights, precision = np.zeros((COMPANIONS, USUAL + 1), np.float32), np.zeros((COMPANIONS, WIDTH))
+    parts, stride = -(-len(columns) // min(COMPANIONS, records // 8)), max(len(points) // SAMPLE_BLOCKS, 1)
+    sampled = (len(points) + stride - 1) // stride
     for part in range(parts):
         begin, end = part * len(columns) // parts, (part + 1) * len(columns) // parts
-        _regress(columns[begin:end], units, reviewed, moments, precision, weights)
-        for run in range(runs):
-            blocks = (len(points) - run + runs - 1) // runs
+        for row in range(end - begin):
+            weights[row, MEAN], weights[row, DEVIATION] = standardise_one(
+                points, begin + row, records, stride, scale, columns[begin + row], rows[row]
+            )
+        _regress(rows, sampled * WIDTH, end - begin, precision, weights)
+        _find_residuals(points, stride, begin, end, weights, rows)
+        for row in range(end - begin):
+            if weights[row, USUAL]:
+                usual = _core_spread(rows[row], sampled, 2.5 * weights[row, USUAL])
+                weights[row, USUAL] = max(_core_spread(rows[row], sampled, 2.5 * usual), LEAST_DEVIATION)
+        run = sampled if stride == 1 else RUN_BLOCKS
+        for block in range(0, len(points), run):
+            if stride > 1:
+                _find_residuals(points[block : block + run], np.int64(1), begin, end, weights, rows)
             for row in range(end - begin):
-                if weights[row, USUAL] == 0:
-                    continue
-                # Two blocks at a time, or each sum would wait for its own last term.
-                for index in range(0, blocks, 2):
-                    block, second = run + index * runs, run + min(index + 1, blocks - 1) * runs
-                    one = two = spread(weights[row, OFFSET])
-                    for other in range(end - begin):
-                        one = multiply_add(load(points, (block, begin + other, 0)), weights[row, other], one)
-                        two = multiply_add(load(points, (second, begin + other, 0)), weights[row, other], two)
-                    store(residuals, index * WIDTH, one)
-                    store(residuals, (index + 1) * WIDTH, two)
-                if run == 0:
-                    usual = _core_spread(residuals, blocks, 2.5 * weights[row, USUAL])
-                    weights[row, USUAL] = max(_core_spread(residuals, blocks, 2.5 * usual), LEAST_DEVIATION)
-                gain = 1 / weights[row, USUAL]
-                for index in range(blocks):
-                    at = (run + index * runs) * WIDTH
-                    misses = magnitude(load(residuals, index * WIDTH)) * gain
-                    worse = misses > load(worst, at)
-                    if worse:
-                        fill(scratch.labels, (CULPRITS, at), worse, begin + row)
-                        store(worst, at, larger(load(worst, at), misses))
+                gain, least = 1 / weights[row, USUAL], weights[row, USUAL] * np.float32(APART_DEVIATIONS)
+                for index in range(min(run, len(points) - block) if least else 0):
+                    misses, at = magnitude(load(rows, (row, index * WIDTH))), (block + index) * WIDTH
+                    if misses > least:
+                        fill(scratch.labels, (CULPRITS, at), misses * gain > load(worst, at), begin + row)
+                        store(worst, at, larger(load(worst, at), misses * gain))
     return worst, scratch.labels[CULPRITS]
 
 

@@ -21,16 +21,16 @@ def look_up(
     labels: Labels,
     scores: Singles,
 ) -> int:
-    """Labels raw `values`, of shape (variables, records), and returns the last label.
+    """Labels raw `values`, of shape (records, variables), and returns the last label.
 
     `scale` is transposed here, with whole blocks of variables. The first `first_tried` blocks of `known`
     are tried first, which settles most records.
     """
-    width, records = values.shape
+    records, width = values.shape
     raw, query = np.zeros(scale.shape[1]), np.empty(scale.shape[1], np.float32)
     for record in range(records):
         for variable in range(width):
-            raw[variable] = values[variable, record]
+            raw[variable] = values[record, variable]
         for start in range(0, width, WIDTH):
             origin, gain, fill = (
                 load(scale, (ORIGIN, start)),

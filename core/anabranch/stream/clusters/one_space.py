@@ -50,9 +50,11 @@ SPACE = np.dtype(
 )
 SETTINGS = np.dtype(
     [("threshold", np.float64), ("threshold_scale", np.float64)]
-    + [(name, np.int64) for name in ("seed", "counters", "group", "start", "records", "context", "reviewed")]
+    + [(name, np.int64) for name in ("seed", "counters", "group", "start", "records", "context")]
 )
 TIES = Ties()
+MEDOID_VALUES, FEWEST_MEDOID_BLOCKS = 64 * EXACT_BLOCKS, 16
+"""In a space of over 64 variables, fewer blocks are searched for an exact medoid."""
 Kept = tuple[NDArray[np.void], Clusters, Doubles, Integers, Doubles, Labels]
 """A space's state, clusters, memory, columns, landmarks and their peaks."""
 Found = tuple[int, int, int, int, float]
@@ -68,14 +70,12 @@ class Output(NamedTuple):
 
 
 class Pane(NamedTuple):
-    """The records at hand, raw and scaled, and what the survey of their group found."""
+    """The records at hand, raw and scaled."""
 
     values: Doubles
     scale: Doubles
     points: Singles
     subspace_points: Singles  # they differ where a gap is filled from its own subspace
-    units: Singles
-    moments: Singles
 
 
 @step
@@ -144,7 +144,12 @@ def describe(
 def points_in(kept: Kept, pane: Pane, scratch: SearchScratch) -> Singles:
     """The pane's points in one space."""
     columns, points = kept[3], pane.points
-    if kept[0][0].id:
+    in_place = len(columns) == points.shape[1]
+    for index in range(len(columns) if in_place else 0):
+        in_place &= columns[index] == index
+    if in_place:
+        points = pane.subspace_points if kept[0][0].id else points
+    else:
         points = room_for(scratch.copies[SUBSPACE], len(points), len(columns))
         for block in range(len(points)):
             for index in range(len(columns)):
@@ -231,9 +236,7 @@ def cluster_space(
         end_calm(space)
     breakers, shown = output.breakers[:0], scratch.labels[SHOWN, : len(labels)]
     if space.correlated:
-        misses, culprits = measure_breaks(
-            points, records, columns, pane.units, settings.reviewed, pane.moments, scratch
-        )
+        misses, culprits = measure_breaks(points, records, columns, pane.scale, scratch)
         flagged = flag_breakers(
             misses, culprits, records, balls, sizes, shown, known, scores, blames, output.breakers
         )
@@ -250,7 +253,7 @@ def cluster_space(
         slots,
         context,
         broken,
-        np.int64(EXACT_BLOCKS),
+        max(min(EXACT_BLOCKS, MEDOID_VALUES // width), FEWEST_MEDOID_BLOCKS),
         seed,
         labels,
         output.tables,

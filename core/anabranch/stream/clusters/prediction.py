@@ -50,13 +50,11 @@ class Predictor:
     def many(self, values: NDArray[np.float64]) -> Prediction:
         """`values` has the shape (the space's variables, records)."""
         labels, scores = np.empty(values.shape[1], np.int32), np.empty(values.shape[1], np.float32)
-        look_up(values, *self._model, labels, scores)
+        look_up(np.ascontiguousarray(values.T), *self._model, labels, scores)
         return Prediction(labels, scores)
 
     def labeller(self, record: NDArray[np.float64]) -> Callable[[], int]:
         """A call that labels what `record`, of shape (1, variables), holds at that moment."""
         if record.shape != (1, self._width):
             raise ValueError(f"the record has the shape {record.shape}, for {self._width} variables")
-        return partial(
-            look_up, record.reshape(-1, 1), *self._model, np.zeros(1, np.int32), np.zeros(1, np.float32)
-        )
+        return partial(look_up, record, *self._model, np.zeros(1, np.int32), np.zeros(1, np.float32))

@@ -2,14 +2,13 @@
 
 import threading
 
-import numpy as np
-
 from anabranch.simd import WIDTH, aligned
 from anabranch.stream.clusters.all_spaces import new_output
 from anabranch.stream.clusters.panes import MOST_CONTEXT
 from anabranch.stream.graph.scratch import new_scratch
 from anabranch.stream.points import blocks_for
-from anabranch.stream.subspaces.correlation import SKETCH
+from anabranch.stream.subspaces.correlation import MOMENTS
+from anabranch.stream.subspaces.sketches import SKETCH
 from anabranch.stream.subspaces.windows import REVIEWED_RECORDS
 
 
@@ -17,11 +16,10 @@ class Workspace:
     def __init__(self, variables: int, blocks: int) -> None:
         length = blocks * WIDTH
         self.shape = variables, blocks
-        self.column = aligned((length,), np.float64)
         self.units = aligned((variables, length + WIDTH))
-        self.moments = aligned((variables, 3))
+        self.moments = aligned((variables, len(MOMENTS)))
         self.thinned = aligned((blocks_for(min(length, 2 * REVIEWED_RECORDS)), variables, WIDTH))
-        self.sketches = aligned((variables, SKETCH))
+        self.sketches = aligned((variables + 3, SKETCH))
         self.correlation = aligned((variables, variables))
         self.strength = aligned((variables, blocks_for(variables) * WIDTH))
         length = max(length, MOST_CONTEXT)

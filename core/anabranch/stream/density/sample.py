@@ -28,9 +28,10 @@ class StreamSample:
         room = min(max(MOST_VALUES // max(variables, 1), LEAST_RECORDS), MOST_RECORDS)
         return cls(values=np.zeros((variables, room)), rows=np.full(room, -1))
 
-    def add(self, values: NDArray[np.float64], seed: int) -> None:
-        _add(values, self.seen, seed, self.values, self.rows)
-        self.seen += values.shape[1]
+    def add(self, values: NDArray[np.float64], records: int, seed: int) -> None:
+        """Offers the first `records` of `values`, whose shape is (variables, room)."""
+        _add(values, records, self.seen, seed, self.values, self.rows)
+        self.seen += records
 
     def taken(self, columns: Integers, held: Integers) -> NDArray[np.float64]:
         whole = np.array_equal(columns, np.arange(len(self.values)))
@@ -43,16 +44,17 @@ class StreamSample:
 
 
 @kernel
-def _add(values: Doubles, seen: int, seed: int, held: Doubles, rows: Integers) -> None:
-    """Reservoir sampling (Vitter's algorithm R)."""
-    records, number = np.empty(values.shape[1], np.uint32), 0
-    places = np.empty(values.shape[1], np.uint32)
-    for record in range(values.shape[1]):
+def _add(values: Doubles, records: int, seen: int, seed: int, held: Doubles, rows: Integers) -> None:
+    """Reservoir sampling (Vitter's algorithm R). The draws are made first, so that they run in lanes."""
+    places, chosen, number = np.empty(records, np.uint32), np.empty(records + 1, np.uint32), 0
+    for record in range(records):
         row = seen + record
-        place = row if row < len(rows) else draw(seed, row, min(row + 1, HORIZON))
-        if place < len(rows):
-            rows[place], records[number], places[number] = row, record, place
-            number += 1
+        places[record] = row if row < len(rows) else draw(seed, row, min(row + 1, HORIZON))
+    for record in range(records):
+        chosen[np.uint64(number)] = record
+        number += places[record] < len(rows)
+    for index in range(number):
+        rows[places[chosen[index]]], places[index] = seen + chosen[index], places[chosen[index]]
     for variable in range(len(values)):
         for index in range(number):
-            held[variable, places[index]] = values[variable, records[index]]
+            held[variable, places[index]] = values[variable, chosen[index]]

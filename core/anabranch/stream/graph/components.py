@@ -31,10 +31,20 @@ from anabranch.stream.graph.ball_index import (
     enter_balls,
     keep_in_reach,
 )
-from anabranch.stream.graph.indexing import build_index, rename
+from anabranch.stream.graph.indexing import build_index
 from anabranch.stream.graph.scratch import TARGET_SQUARES, TARGETS, SearchScratch
 from anabranch.stream.graph.sweeping import Sweep, enter, keep_within
-from anabranch.stream.points import ENDLESS, ZERO, Integers, lowest, present, squared_distances, take, widen
+from anabranch.stream.points import (
+    ENDLESS,
+    ZERO,
+    Integers,
+    lowest,
+    present,
+    rename,
+    squared_distances,
+    take,
+    widen,
+)
 
 FIRST_BLOCKS = 8
 """The blocks first searched for a leader's links. Each further search takes twice as many."""

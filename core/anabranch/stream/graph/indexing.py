@@ -9,16 +9,10 @@ from anabranch.simd import ALL, WIDTH, count, fill, first, greatest, larger, loa
 from anabranch.stream.graph.ball_index import PADDING, UNINDEXED, BallIndex, ball_blocks
 from anabranch.stream.graph.scratch import LEFT, MAIN, MARKS, ORIGINS, POOL, SearchScratch, room_for
 from anabranch.stream.graph.sweeping import enter, keep_within
-from anabranch.stream.points import ZERO, Integers, Labels, Singles, lowest, present, put, take, widen
+from anabranch.stream.points import ZERO, Integers, Labels, Singles, lowest, present, put, rename, take, widen
 
 LINKING_COST = 300
 """Finding a leader's links afterwards costs about as much as sweeping this many blocks in one variable."""
-
-
-@leaf
-def rename(marks: Labels, old: int, new: int) -> None:
-    for start in range(0, len(marks), WIDTH):
-        fill(marks, start, load(marks, start) == old, new)
 
 
 @leaf

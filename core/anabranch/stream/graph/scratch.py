@@ -8,11 +8,15 @@ from anabranch.compiling import step
 from anabranch.simd import WIDTH, aligned, borrow
 from anabranch.stream.points import Doubles, Integers, Labels, Singles, blocks_for
 
-# The rows of each array. Python hands a kernel five arrays much faster than it would thirty.
+# The rows of each array. Python hands a kernel six arrays much faster than it would thirty.
 SUBSPACE, CENTRES, POOL = COPIES = range(3)
-RADII, QUERY, NEAR_SQUARES, SWEEP_SQUARES, TARGET_SQUARES, MISSES, RESIDUALS = SINGLES = range(7)
+RADII, QUERY, NEAR_SQUARES, SWEEP_SQUARES, TARGET_SQUARES, MISSES = SINGLES = range(6)
 HOMES, OWNERS, MARKS, UNITED, SHOWN, CULPRITS, PARTS = LABELS = range(7)
 NUMBER, STARTS, ENTRIES, NEAR, SWEEP, TARGETS, MASKS, LEFT, MAIN, ORIGINS, MEMBERS = INTEGERS = range(11)
+COMPANIONS = 16
+"""A variable is predicted from at most this many others, so that a wide subspace costs no more a variable."""
+SAMPLE_BLOCKS = 32
+"""In a pane of twice as many, that regression and its usual miss come from evenly spaced blocks."""
 
 
 class SearchScratch(NamedTuple):
@@ -23,6 +27,7 @@ class SearchScratch(NamedTuple):
     labels: Labels
     integers: Integers
     doubles: Doubles
+    companions: Singles
 
 
 def new_scratch(variables: int, blocks: int) -> SearchScratch:
@@ -33,13 +38,16 @@ def new_scratch(variables: int, blocks: int) -> SearchScratch:
         aligned((len(LABELS), room), np.int32),
         aligned((len(INTEGERS), room), np.int64),
         np.zeros(1),
+        aligned((COMPANIONS, (2 * SAMPLE_BLOCKS + 1) * WIDTH)),
     )
 
 
 @step
 def borrowed(scratch: SearchScratch) -> SearchScratch:
-    copies, singles, labels, integers, doubles = scratch
-    return SearchScratch(borrow(copies), borrow(singles), borrow(labels), borrow(integers), borrow(doubles))
+    copies, singles, labels, integers, doubles, companions = scratch
+    return SearchScratch(
+        borrow(copies), borrow(singles), borrow(labels), borrow(integers), borrow(doubles), borrow(companions)
+    )
 
 
 @step

@@ -4,20 +4,28 @@ import math
 
 import numpy as np
 
-from anabranch.compiling import leaf, step
-from anabranch.simd import WIDTH, greatest, larger, load, multiply_add, smaller, spread, store, total, where
-from anabranch.stream.points import ZERO, Doubles, Singles, draw, present
-from anabranch.stream.variables.scale import GAIN, scale_lanes
+from anabranch.compiling import leaf, routine, step
+from anabranch.simd import (
+    WIDTH,
+    count,
+    load,
+    multiply_add,
+    spread,
+    store,
+    total,
+    where,
+)
+from anabranch.stream.points import ZERO, Doubles, Singles, add_square, present
+from anabranch.stream.variables.scale import CLIP_HIGH, CLIP_LOW, clip
 from anabranch.stream.variables.state import Variables
 
-MEAN, DEVIATION, PERSISTENCE = range(3)
+DEVIATION, PERSISTENCE = MOMENTS = range(2)
 """The columns of `moments`, in scaled units. Persistence is the correlation of each value with the next."""
 
 STEP_LINK = 0.35
 """Variables that wander correlate by chance, so their steps must agree this well too."""
 SAME_TREND = 0.985
 """Or else their slow parts must agree this well, as with noisy sensors on one trend."""
-SKETCH = 4 * WIDTH
 STRIP = 48
 
 
@@ -27,46 +35,58 @@ def chance_level(records: float, variables: int) -> float:
     return math.tanh(math.sqrt(2 * math.log(100.0 * variables**2) / max(records - 3, 0.5)))
 
 
+@leaf
+def moves(scale: Doubles, variable: int) -> bool:
+    return scale[variable, CLIP_HIGH] > scale[variable, CLIP_LOW]
+
+
+@leaf
+def clipped(lanes: Singles, scale: Doubles, variable: int) -> Singles:
+    """Scaled values as correlations take them, less their lower bound."""
+    low = np.float32(scale[variable, CLIP_LOW])
+    return clip(lanes, low, np.float32(scale[variable, CLIP_HIGH])) - low
+
+
+@routine
+def standardise_one(
+    points: Singles, index: int, records: int, stride: int, scale: Doubles, variable: int, unit: Singles
+) -> tuple[float, float]:
+    """Fills `unit` with the clipped values at `index` in every so many blocks, centred and of length 1.
+    Returns their mean and deviation. The latter is 0 where they are all equal, and `unit` is of no use."""
+    blocks, sums, squares = (len(points) + stride - 1) // stride, spread(ZERO), spread(ZERO)
+    kept = present(records, (blocks - 1) * stride)
+    size = (blocks - 1) * WIDTH + count(kept)
+    for block in range(blocks):
+        lanes = clipped(load(points, (block * stride, index, 0)), scale, variable)
+        if block == blocks - 1:
+            lanes = where(kept, lanes, ZERO)
+        store(unit, block * WIDTH, lanes)
+        sums = sums + lanes
+    mean = total(sums) / np.float32(size)
+    store(unit, (blocks - 1) * WIDTH, where(kept, load(unit, (blocks - 1) * WIDTH), mean))
+    for start in range(0, blocks * WIDTH, WIDTH):
+        squares = add_square(squares, load(unit, start) - mean)
+    length = math.sqrt(total(squares))
+    if length < 1e-12:
+        return scale[variable, CLIP_LOW] + mean, 0.0
+    for start in range(0, blocks * WIDTH, WIDTH):
+        store(unit, start, (load(unit, start) - mean) * (1 / length))
+    return scale[variable, CLIP_LOW] + mean, length / math.sqrt(size)
+
+
 @step
-def standardise(
-    points: Singles, records: int, variables: Variables, scale: Doubles, units: Singles, moments: Singles
-) -> None:
-    """Fills each row of `units` with a variable's clipped values, centred and of length 1, then zeros."""
-    blocks = points.shape[0]
-    for index in range(len(variables)):
-        variable = variables[index]
-        low = greatest(scale_lanes(spread(variable.low), scale, index))
-        high = greatest(scale_lanes(spread(variable.high), scale, index))
-        if low < 1 and high > 0:
-            low, high = max(low, ZERO), min(high, np.float32(1))
-        moments[index, MEAN], moments[index, DEVIATION], moments[index, PERSISTENCE] = low, 0, 0
-        if not (high > low and scale[index, GAIN] > 0 and variable.activity > 0):
-            continue
-        sums = squares = lagged = spread(ZERO)
-        for block in range(blocks):
-            clipped = smaller(larger(load(points, (block, index, 0)), low), high) - low
-            if block == blocks - 1:
-                clipped = where(present(records, block), clipped, ZERO)
-            store(units, (index, block * WIDTH), clipped)
-            sums = sums + clipped
-        mean = total(sums) / np.float32(records)
-        for block in range(blocks):
-            centred = load(units, (index, block * WIDTH)) - mean
-            if block == blocks - 1:
-                centred = where(present(records, block), centred, ZERO)
-            store(units, (index, block * WIDTH), centred)
-            squares = multiply_add(centred, centred, squares)
-        length = math.sqrt(total(squares))
-        if length < 1e-12:
-            continue
-        for block in range(blocks):
-            store(units, (index, block * WIDTH), load(units, (index, block * WIDTH)) * (1 / length))
-        store(units, (index, blocks * WIDTH), spread(ZERO))
-        for start in range(0, blocks * WIDTH, WIDTH):
-            lagged = multiply_add(load(units, (index, start)), load(units, (index, start + 1)), lagged)
-        moments[index, MEAN] = low + mean
-        moments[index, DEVIATION] = length / math.sqrt(records)
-        moments[index, PERSISTENCE] = total(lagged)
+def standardise(points: Singles, records: int, scale: Doubles, units: Singles, moments: Singles) -> None:
+    """Fills each row of `units` as `standardise_one` does, and then with zeros."""
+    length = len(points) * WIDTH
+    for index in range(len(scale)):
+        moments[index, DEVIATION] = moments[index, PERSISTENCE] = 0
+        if moves(scale, index):
+            found = standardise_one(points, index, records, np.int64(1), scale, index, units[index])
+            store(units, (index, length), spread(ZERO))
+            lagged = spread(ZERO)
+            for start in range(0, length if found[1] else 0, WIDTH):
+                lagged = multiply_add(load(units, (index, start)), load(units, (index, start + 1)), lagged)
+            moments[index, DEVIATION], moments[index, PERSISTENCE] = found[1], total(lagged)
 
 
 @leaf
@@ -108,33 +128,6 @@ def correlate(units: Singles, length: int, moments: Singles, correlation: Single
         correlation[index, index] = 0
 
 
-@step
-def sketch(units: Singles, length: int, moments: Singles, seed: int, sketches: Singles) -> None:
-    """Folds each row of `units` into a short one, with random signs (a count sketch). The correlations of
-    those are the rows' own, give or take what a sample of that length would add."""
-    signs = np.empty(length, np.float32)
-    for start in range(0, length, WIDTH):
-        store(signs, start, where(draw(seed, start, 2**WIDTH), spread(np.float32(1)), -1))
-    for index in range(len(moments)):
-        squares = spread(ZERO)
-        for at in range(0, SKETCH if moments[index, DEVIATION] > 0 else 0, WIDTH):
-            sums = spread(ZERO)
-            for start in range(at, length, SKETCH):
-                sums = multiply_add(load(units, (index, start)), load(signs, start), sums)
-            store(sketches, (index, at), sums)
-            squares = multiply_add(sums, sums, squares)
-        gain = 1 / math.sqrt(max(total(squares), 1e-12))
-        for at in range(0, SKETCH, WIDTH):
-            store(sketches, (index, at), load(sketches, (index, at)) * gain)
-
-
-@leaf
-def unsigned(correlation: Singles, strength: Singles) -> None:
-    for one in range(len(correlation)):
-        for other in range(len(correlation)):
-            strength[one, other] = abs(correlation[one, other])
-
-
 @leaf
 def _step_correlation(units: Singles, records: int, one: int, other: int) -> float:
     both = ones = others = spread(ZERO)
@@ -158,7 +151,9 @@ def weigh_links(
     """Fills `strength` with |r|, but for pairs whose |r| may be the chance of two slow variables."""
     number = len(moments)
     reach = 2 * math.log(100.0 * number**2)
-    unsigned(correlation, strength)
+    for one in range(number):
+        for other in range(number):
+            strength[one, other] = abs(correlation[one, other])
     for one in range(number):
         if moments[one, PERSISTENCE] < 0.5:
             continue

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from anabranch.compiling import leaf, step
+from anabranch.compiling import leaf, routine, step
 from anabranch.simd import WIDTH, first, load
-from anabranch.stream.points import Integers, Singles
+from anabranch.stream.points import Integers, Labels, Singles, rename, widen
 
 LINK = 0.6
 IDLE_SHARE = 0.03
@@ -15,33 +15,37 @@ BINS = 24
 
 
 @step
-def connect(strength: Singles, level: float, sides: Integers, pieces: Integers) -> None:
-    """Numbers each variable's piece by its first variable. Links stay within a side, and negative
-    sides have none.
+def apart(variables: int) -> Labels:
+    """Pieces of one variable each, to a whole number of blocks. A piece is numbered by its first variable."""
+    pieces = np.empty((variables + WIDTH - 1) // WIDTH * WIDTH, np.int32)
+    for index in range(len(pieces)):
+        pieces[index] = index
+    return pieces
 
-    `strength` has zeros beyond the last variable, up to a whole number of blocks.
+
+@routine
+def unite(pieces: Labels, one: int, start: int, linked: int) -> None:
+    """Joins a variable's piece to those of the `linked` ones in the block at `start`."""
+    while linked:
+        own, other = widen(pieces[one]), widen(pieces[start + first(linked)])
+        if own != other:
+            rename(pieces, max(own, other), min(own, other))
+        linked &= load(pieces, start) != pieces[one]
+
+
+@step
+def connect(strength: Singles, level: float, sides: Labels) -> Labels:
+    """The pieces that links make. They stay within a side, and negative sides have none.
+
+    `sides` and the rows of `strength` run to a whole number of blocks, the latter with zeros.
     """
-    number = len(sides)
-    waiting, reached = np.empty(number, np.int64), np.zeros(number // WIDTH + 1, np.int64)
-    for index in range(number):
-        pieces[index] = -1
-    for seed in range(number):
-        if pieces[seed] >= 0:
-            continue
-        pieces[seed] = waiting[0] = seed
-        left = 1 if sides[seed] >= 0 else 0
-        while left:
-            left -= 1
-            one = waiting[left]
-            for start in range(0, number, WIDTH):
-                linked = (load(strength, (one, start)) >= level) & ~reached[start // WIDTH]
-                while linked:
-                    other = start + first(linked)
-                    linked &= linked - 1
-                    if pieces[other] < 0 and sides[other] == sides[seed]:
-                        pieces[other], waiting[left] = seed, other
-                        reached[start // WIDTH] |= 1 << (other - start)
-                        left += 1
+    pieces = apart(len(strength))
+    for one in range(len(strength)):
+        for start in range(0, one if sides[one] >= 0 else 0, WIDTH):
+            linked = (load(strength, (one, start)) >= level) & (load(sides, start) == sides[one])
+            if linked:
+                unite(pieces, one, start, linked)
+    return pieces
 
 
 @leaf

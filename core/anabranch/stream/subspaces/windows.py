@@ -6,19 +6,17 @@ import numpy as np
 
 from anabranch.compiling import kernel, leaf, step
 from anabranch.simd import WIDTH, load
-from anabranch.stream.points import Doubles, Integers, Singles, draw, put
+from anabranch.stream.points import Doubles, Integers, Labels, Singles, draw, put
 from anabranch.stream.subspaces.correlation import (
     DEVIATION,
     PERSISTENCE,
-    SKETCH,
     chance_level,
     correlate,
-    sketch,
     standardise,
-    unsigned,
     weigh_links,
 )
-from anabranch.stream.subspaces.linking import BINS, IDLE_SHARE, STEPPED, connect, valley_depth
+from anabranch.stream.subspaces.linking import BINS, IDLE_SHARE, STEPPED, apart, connect, valley_depth
+from anabranch.stream.subspaces.sketches import SKETCH, crosses, sketch, sketched_pieces
 from anabranch.stream.variables.state import IDLE, LEFT_OUT, UNLINKED, Variables
 
 CONTRADICTION_MARGIN, DOUBT_MARGIN = 0.2, 0.1
@@ -36,19 +34,23 @@ STEADY, AMEND, OPEN = range(3)
 
 
 @step
-def _misplaced(strength: Singles, variables: Variables, link: float, cut: float, wrong: Integers) -> bool:
-    """Marks the variables that this group links across subspaces, cuts from their own, wakes or idles.
-    Says whether there are any."""
-    number = len(variables)
-    places, pieces = np.empty(number, np.int64), np.empty(number, np.int64)
-    sizes, main = np.zeros(number, np.int64), np.zeros(number, np.int64)
-    awake = np.empty(strength.shape[1], np.int32)
-    for index in range(len(awake)):
-        awake[index] = IDLE
-    for index in range(number):
+def _places(variables: Variables) -> tuple[Labels, Labels]:
+    """Each variable's place, and the same but `IDLE` where it is so in this group, in whole blocks."""
+    places, awake = apart(len(variables)), apart(len(variables))
+    for index in range(len(places)):
+        places[index] = awake[index] = IDLE
+    for index in range(len(variables)):
         places[index] = variables[index].place
         awake[index] = places[index] if variables[index].activity >= IDLE_SHARE else IDLE
-    connect(strength, cut, places, pieces)
+    return places, awake
+
+
+@step
+def _mark_strays(variables: Variables, places: Labels, pieces: Labels, wrong: Integers) -> bool:
+    """Adds to `wrong` the variables that are cut from their subspace, or that wake or idle. Says whether it
+    then marks any."""
+    number, marked = len(variables), 0
+    sizes, main = np.zeros(number, np.int64), np.zeros(number, np.int64)
     for index in range(number):
         sizes[pieces[index]] += 1
     for index in range(number):
@@ -59,20 +61,25 @@ def _misplaced(strength: Singles, variables: Variables, link: float, cut: float,
         place, activity = places[index], variables[index].activity
         if place <= IDLE:
             wrong[index] = place == IDLE and activity > WAKES_AT
-            continue
-        wrong[index] = activity < IDLES_AT
-        if activity < IDLE_SHARE:
-            continue
-        if place >= 0 and (pieces[index] != main[place] or sizes[pieces[index]] == 1):
+        elif activity < IDLE_SHARE:
+            wrong[index] = activity < IDLES_AT
+        elif place >= 0 and (pieces[index] != main[place] or sizes[pieces[index]] == 1):
             wrong[index] = True
-        for start in range(0, number, WIDTH):
-            others = load(awake, start)
-            across = (others > IDLE) & ((others != place) | (others == UNLINKED))
-            wrong[index] |= across & (load(strength, (index, start)) >= link) != 0
-    marked = 0
-    for index in range(number):
         marked += wrong[index]
     return marked > 0
+
+
+@step
+def _misplaced(strength: Singles, variables: Variables, link: float, cut: float, wrong: Integers) -> bool:
+    """Marks the strays, and the variables that this group links across subspaces. Says if there are any."""
+    places, awake = _places(variables)
+    for index in range(len(variables)):
+        wrong[index] = False
+        for start in range(0, len(variables), WIDTH):
+            linked = load(strength, (index, start)) >= link
+            if linked:
+                wrong[index] |= linked & crosses(awake, index, start) != 0
+    return _mark_strays(variables, places, connect(strength, cut, places), wrong)
 
 
 @leaf
@@ -113,31 +120,38 @@ def review(
     correlation: Singles,
     strength: Singles,
 ) -> int:
-    """Fills the last five arrays from `records` of one group, counts them against the places, and says
-    what is due.
+    """Counts `records` of one group against the places, and says what is due.
 
     While no place is in doubt, sketches of the variables are tried first, with no margin. Only if they
-    disagree with a place, or something is due, or `exactly`, are the correlations exact.
+    disagree with a place, or something is due, or `exactly`, are the last two arrays filled, exactly.
     """
+    number, valleys_due = len(variables), False
+    for index in range(number):
+        variable = variables[index]
+        valleys_due |= variable.place == UNLINKED and (variable.valley_doubts or group % VALLEY_EVERY == 0)
+        exactly |= variable.doubted_for > 0
+    doubted, contradicted = np.zeros(number, np.int64), np.zeros(number, np.int64)
+    agreed = not exactly and (number >= SKETCHED_VARIABLES or stride > 1) and records >= 4 * SKETCH - WIDTH
+    if agreed:
+        sketch(points, records // WIDTH, stride, scale, group, sketches)
+        places, awake = _places(variables)
+        pieces = sketched_pieces(sketches, level, places, awake, doubted)
+        agreed = not _mark_strays(variables, places, pieces, doubted)
+    if agreed and not valleys_due:
+        return STEADY
     if stride > 1:
         points = _thinned(points, stride, records, group, room)
-    number, length = len(variables), len(points) * WIDTH
-    standardise(points, records, variables, scale, units, moments)
-    bins, due = np.empty(BINS + 1, np.int64), STEADY
+    standardise(points, records, scale, units, moments)
+    bins, due, length = np.empty(BINS + 1, np.int64), STEADY, len(points) * WIDTH
     for index in range(number):
         variable = variables[index]
         if variable.place == UNLINKED and (variable.valley_doubts or group % VALLEY_EVERY == 0):
             depth = _depth(units, moments, index, records, variable.activity, bins)
             differs = depth < VALLEY_LOST if variable.valley else depth > VALLEY_FOUND
             variable.valley_doubts = variable.valley_doubts + 1 if differs else 0
-        exactly |= variable.doubted_for > 0 or variable.valley_doubts >= AMENDMENT_GROUPS
-    doubted, contradicted = np.empty(number, np.int64), np.zeros(number, np.int64)
-    if not exactly and number >= SKETCHED_VARIABLES and length >= 4 * SKETCH:
-        sketch(units, length, moments, group, sketches)
-        correlate(sketches, np.int64(SKETCH), moments, correlation)
-        unsigned(correlation, strength)
-        if not _misplaced(strength, variables, level, level, doubted):
-            return STEADY
+        agreed &= variable.valley_doubts < AMENDMENT_GROUPS
+    if agreed:
+        return STEADY
     correlate(units, length, moments, correlation)
     weigh_links(units, records, moments, correlation, variables, strength)
     link = max(level, chance_level(records, number))
@@ -178,7 +192,7 @@ def rearrange(
     """
     number = len(variables)
     link = max(level, chance_level(records, number))
-    free, sides = np.empty(number, np.bool_), np.empty(number, np.int64)
+    free, sides = np.empty(number, np.bool_), apart(number)
     for index in range(number):
         variable = variables[index]
         free[index] = afresh or variable.doubted_for >= AMENDMENT_GROUPS or variable.place == LEFT_OUT
@@ -188,8 +202,7 @@ def rearrange(
         for other in range(number):
             if not (free[one] or free[other]):
                 strength[one, other] = variables[one].place == variables[other].place >= 0
-    pieces, sizes = np.empty(number, np.int64), np.zeros(number, np.int64)
-    connect(strength, link, sides, pieces)
+    pieces, sizes = connect(strength, link, sides), np.zeros(number, np.int64)
     for index in range(number):
         sizes[pieces[index]] += 1
     bins = np.empty(BINS + 1, np.int64)

@@ -6,18 +6,17 @@
 import numpy as np
 
 from anabranch.compiling import leaf, routine
-from anabranch.simd import WIDTH, count, first, load, smaller, spread, store
+from anabranch.simd import WIDTH, count, first, least, load, smaller, spread, store, where
 from anabranch.stream.points import Doubles, Integers, draw
 
 
 @leaf
 def rank_among(few: Doubles, number: int, rank: int) -> float:
     """The value of this rank, from 0, among the first `number` of 32 values; the rest are NaN."""
-    values = load(few, 0)
-    answer = np.inf
+    values, through = load(few, 0), spread(0.0)
     for lane in range(number):
-        answer = min(answer, few[lane] if count(values <= few[lane]) > rank else np.inf)
-    return answer
+        through = where(values >= few[lane], through + 1.0, through)
+    return least(where(through > rank, values, np.inf))
 
 
 @leaf

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.compiling import kernel, leaf, step
+from anabranch.compiling import kernel, leaf, routine, step
 from anabranch.simd import (
     WIDTH,
     count,
@@ -24,16 +24,17 @@ from anabranch.simd import (
     where,
 )
 from anabranch.stream.points import FAR, Doubles, Integers, Singles, present
-from anabranch.stream.scaling import HUGE, scale_function
+from anabranch.stream.scaling import HUGE, scale_functions
 from anabranch.stream.variables.quantiles import select
 from anabranch.stream.variables.state import RECENT, RING, envelope
 
 BURST_WIDTHS = 5
 """A group this many times wider than the median group is a burst of spikes, and does not set the scale."""
 
-ORIGIN, GAIN, FILL, BOTTOM, TOP, STEP = SCALE_COLUMNS = range(6)
+ORIGIN, GAIN, FILL, BOTTOM, TOP, STEP, CLIP_LOW, CLIP_HIGH = SCALE_COLUMNS = range(8)
 """The columns of `scale`, which has a row for each variable: scaled = (raw - origin) * gain, and a gap
-takes the raw value `fill`. The group's scaled values lie in [bottom, top], and are rounded to `step`."""
+takes the raw value `fill`. The group's scaled values lie in [bottom, top], and are rounded to `step`.
+Correlations take them as clipped to the last two, which are equal for a variable that is still."""
 
 
 @step
@@ -75,11 +76,22 @@ def _asinh(lanes: Singles) -> Singles:
 
 
 @leaf
-def _clip(lanes: Singles, low: float, high: float) -> Singles:
+def clip(lanes: Singles, low: float, high: float) -> Singles:
     return smaller(larger(lanes, low), high)
 
 
-scale_with = leaf(scale_function(where, magnitude, _clip, narrow, _asinh, count))
+_stretch, _bend = map(leaf, scale_functions(where, magnitude, clip, narrow, _asinh))
+
+
+@leaf
+def _is_outside(linear: Singles) -> bool:
+    return (linear != clip(linear, 0.0, 1.0)) != 0
+
+
+@leaf
+def scale_with(raw: Doubles, origin: Any, gain: Any, fill: Any) -> Singles:
+    linear = _stretch(raw, origin, gain, fill)
+    return _bend(linear) if _is_outside(linear) else linear
 
 
 @leaf
@@ -87,22 +99,31 @@ def scale_lanes(raw: Doubles, scale: Doubles, variable: int) -> Singles:
     return scale_with(raw, scale[variable, ORIGIN], scale[variable, GAIN], scale[variable, FILL])
 
 
-@leaf
-def scale_column(column: Doubles, records: int, scale: Doubles, variable: int, points: Singles) -> None:
-    for block in range(points.shape[0]):
-        prefetch(points, (block + 8, variable, 0))
-        prefetch(points, (block + 8, variable, WIDTH // 2))
-        lanes = scale_lanes(load(column, block * WIDTH), scale, variable)
-        if block == len(points) - 1:
-            lanes = where(present(records, block), lanes, FAR)
-        store(points, (block, variable, 0), lanes)
+@routine
+def scale_column(
+    column: Doubles, records: int, scale: Doubles, variable: int, points: Singles, spare: Integers
+) -> None:
+    """The blocks to bend are listed in `spare` first, since no processor could predict them."""
+    origin, gain, fill, outside = scale[variable, ORIGIN], scale[variable, GAIN], scale[variable, FILL], 0
+    for block in range(len(points)):
+        ahead = (block + 8, variable) if len(points) > 2 * WIDTH else (block, variable + 1)
+        prefetch(points, (*ahead, 0))
+        prefetch(points, (*ahead, WIDTH // 2))
+        linear = _stretch(load(column, block * WIDTH), origin, gain, fill)
+        store(points, (block, variable, 0), linear)
+        spare[np.uint64(outside)] = block
+        outside += _is_outside(linear)
+    for block in spare[:outside]:
+        store(points, (block, variable, 0), _bend(load(points, (block, variable, 0))))
+    last = len(points) - 1
+    store(points, (last, variable, 0), where(present(records, last), load(points, (last, variable, 0)), FAR))
 
 
 @kernel
 def scale_records(values: Doubles, scale: Doubles, points: Singles) -> None:
     """Fills `points` from raw `values`, of shape (variables, records)."""
-    column = np.zeros(points.shape[0] * WIDTH)
-    for variable in range(values.shape[0]):
+    column, spare = np.zeros(len(points) * WIDTH), np.empty(len(points) + 1, np.int64)
+    for variable in range(len(values) if len(points) else 0):
         for record in range(values.shape[1]):
             column[record] = values[variable, record]
-        scale_column(column, values.shape[1], scale, variable, points)
+        scale_column(column, values.shape[1], scale, variable, points, spare)

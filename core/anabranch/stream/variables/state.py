@@ -9,7 +9,6 @@ from anabranch.compiling import leaf, routine, step
 from anabranch.simd import (
     WIDTH,
     count,
-    first,
     greatest,
     larger,
     least,
@@ -64,20 +63,6 @@ def envelope(lows: Doubles, highs: Doubles, widest: float) -> tuple[float, float
     return least(lowest), greatest(highest)
 
 
-@leaf
-def _in_lanes(column: Doubles, lanes: int, sign: float, bound: float, few: Doubles) -> int:
-    """Counts the values of these lanes that lie beyond the bound and, if they fit, puts them in `few`."""
-    store(few, 0, spread(np.nan))
-    number = 0
-    while lanes:
-        for index in range(np.uint64(first(lanes)), np.uint64(len(column)), np.uint64(WIDTH)):
-            few[number & (WIDTH - 1)] = column[index]
-            number += sign * column[index] > sign * bound
-        lanes &= lanes - 1
-    few[number & (WIDTH - 1)] = np.nan
-    return number
-
-
 @routine
 def _tail(column: Doubles, size: int, top: bool, few: Doubles, many: Doubles, spare: Integers) -> float:
     """The value a hundredth of the way from one end. It is sought among those beyond a bound.
@@ -86,28 +71,21 @@ def _tail(column: Doubles, size: int, top: bool, few: Doubles, many: Doubles, sp
     lie beyond the extreme of that rank, and seldom many more. A long column takes its bound from a sample.
     """
     depth, values = size // 100, column
-    if depth < WIDTH // 2:
-        bound, sign = (
-            rank_among(few, np.int64(WIDTH), WIDTH - 1 - depth if top else depth),
-            1.0 if top else -1.0,
-        )
-        if abs(bound) < HUGE:
-            number = _in_lanes(column, load(few, 0) * sign > sign * bound, sign, bound, few)
-            if number <= depth:
-                return bound
-            if number < WIDTH:
-                return rank_among(few, number, number - 1 - depth if top else depth)
-    else:
-        for lane in range(WIDTH):
-            few[lane] = -np.inf if top else np.inf
-        for turn in range(WIDTH * WIDTH):
-            value, lane = column[turn * len(column) // WIDTH**2], turn % WIDTH
-            few[lane] = value if (value > few[lane] if top else value < few[lane]) else few[lane]
-        bound = rank_among(few, np.int64(WIDTH), np.int64(WIDTH // 2))
-        if abs(bound) < HUGE:
-            number = gather_between(column, bound if top else -np.inf, np.inf if top else bound, many, spare)
-            if depth < number <= len(many):
-                values, size = many[: (number + WIDTH - 1) // WIDTH * WIDTH], number
+    if depth >= WIDTH // 2:
+        sign, extremes = 1.0 if top else -1.0, spread(-np.inf)
+        for turn in range(WIDTH):
+            extremes = larger(extremes, load(column, turn * (len(column) - WIDTH) // WIDTH) * sign)
+        store(few, 0, extremes * sign)
+    rank = min(depth, WIDTH // 2)
+    bound = rank_among(few, np.int64(WIDTH), WIDTH - 1 - rank if top else rank)
+    if abs(bound) < HUGE:
+        number = gather_between(column, bound if top else -np.inf, np.inf if top else bound, many, spare)
+        if number <= depth < WIDTH // 2:
+            return bound
+        if depth < number <= WIDTH:
+            return rank_among(many, number, number - 1 - depth if top else depth)
+        if depth < number <= len(many):
+            values, size = many[: (number + WIDTH - 1) // WIDTH * WIDTH], number
     guess = bound if abs(bound) < HUGE else 0.0
     return select(values, size, size - 1 - depth if top else depth, np.int64(0), guess, 0.0, few, spare)[0]
 
@@ -119,7 +97,7 @@ def survey(
     """Sets the variable's quantiles and activity from one group, and returns how many values are not gaps.
 
     The median is right to within a percentile, which is about its own sampling error. `column` gets the
-    values, with NaN for gaps and up to a whole number of blocks.
+    values, with NaN for gaps and up to a whole number of blocks. They may be in it already.
     """
     records, length = len(values), len(column)
     whole = records - records % WIDTH
@@ -133,11 +111,7 @@ def survey(
         lanes = where(finite, lanes, np.nan)
         store(column, start, lanes)
         size += count(finite)
-    # Apart, since each of these takes half of AVX2's registers.
-    for start in range(0, length, WIDTH):
-        lowest = smaller(lowest, load(column, start))
-    for start in range(0, length, WIDTH):
-        highest = larger(highest, load(column, start))
+        lowest, highest = smaller(lowest, lanes), larger(highest, lanes)
     variable.activity = 0.0
     if size == 0:
         return 0
