@@ -63,9 +63,9 @@ def test_a_streams_labels_are_the_references_but_for_records_on_a_border(random)
 
 def test_the_sample_is_even_over_the_stream_however_it_is_grouped():
     values, whole, grouped = np.arange(50_000.0)[None], StreamSample.empty(1), StreamSample.empty(1)
-    whole.add(values, seed=0)
+    whole.add(values, 50_000, seed=0)
     for group in np.split(values, 100, axis=1):
-        grouped.add(group, seed=0)
+        grouped.add(group, 500, seed=0)
     assert np.array_equal(whole.values, grouped.values)
     assert np.array_equal(whole.values[0], whole.rows)
     assert np.bincount(whole.rows // 10_000) == pytest.approx(np.full(5, 2_048 / 5), rel=0.2)

@@ -16,6 +16,7 @@ Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Labels = NDArray[np.int32]
+Four = tuple[Singles, Singles, Singles, Singles]
 
 FAR = np.float32(1e15)
 ZERO = np.float32(0)
@@ -68,11 +69,29 @@ def squared_distances(points: Singles, block: int, query: Singles) -> Singles:
 
 
 @leaf
-def four_sums(
-    points: Singles, block: int, begin: int, end: int, weights: Singles, row: int
-) -> tuple[Singles, Singles, Singles, Singles]:
-    """A block's sums over some variables, by each of four rows of weights. Fewer would leave the processor
-    waiting for each sum's last term."""
+def four_squares(
+    points: Singles, block: int, begin: int, end: int, queries: Singles, row: int, sums: Four
+) -> Four:
+    """Adds some variables to a block's squared distances from four rows of `queries`. With fewer, the
+    processor would wait for each sum's last term, or for memory."""
+    a, b, c, d = sums
+    for variable in range(np.uint64(begin), np.uint64(end)):
+        lanes = load(points, (block, variable, 0))
+        a = add_square(a, lanes - queries[np.uint64(row), variable])
+        b = add_square(b, lanes - queries[np.uint64(row + 1), variable])
+        c = add_square(c, lanes - queries[np.uint64(row + 2), variable])
+        d = add_square(d, lanes - queries[np.uint64(row + 3), variable])
+    return a, b, c, d
+
+
+@leaf
+def four_zeros() -> Four:
+    return spread(ZERO), spread(ZERO), spread(ZERO), spread(ZERO)
+
+
+@leaf
+def four_sums(points: Singles, block: int, begin: int, end: int, weights: Singles, row: int) -> Four:
+    """A block's sums over some variables, by each of four rows of weights."""
     a = b = c = d = spread(ZERO)
     for index in range(np.uint64(end - begin)):
         lanes = load(points, (block, np.uint64(begin) + index, 0))
@@ -90,12 +109,11 @@ def rename(marks: Labels, old: int, new: int) -> None:
 
 
 @leaf
-def nearest(points: Singles, query: Singles, marks: Labels, low: float, high: float) -> tuple[int, float]:
-    """The nearest record whose mark lies in [low, high], and its squared distance; or (-1, infinity)."""
+def nearest(points: Singles, query: Singles, marks: Labels) -> tuple[int, float]:
+    """The nearest record whose mark is not negative, and its squared distance; or (-1, infinity)."""
     best, best_block = spread(ENDLESS), spread(ZERO)
     for block in range(points.shape[0]):
-        mark = load(marks, block * WIDTH)
-        eligible = (mark >= low) & (mark <= high)
+        eligible = load(marks, block * WIDTH) >= ZERO
         if eligible:
             squares = where(eligible, squared_distances(points, block, query), ENDLESS)
             closer = squares < best

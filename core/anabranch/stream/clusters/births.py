@@ -4,7 +4,7 @@ import numpy as np
 
 from anabranch.compiling import step
 from anabranch.simd import WIDTH
-from anabranch.stream.graph.ball_index import BallIndex, ball_blocks, nearest_member
+from anabranch.stream.graph.ball_index import BallIndex, ball_blocks, choose_balls, nearest_member
 from anabranch.stream.ids.assignment import BIRTH_SIZE, ComponentParts
 from anabranch.stream.points import Integers, take
 
@@ -31,7 +31,8 @@ def birth_sizes(records: int, balls: BallIndex, sizes: Integers, thin_edges: boo
             needed *= STRUNG_OUT
             if needed <= sizes[home] <= largest // LARGER:
                 take(balls.centres, ball, balls.query)
-                if nearest_member(balls, masses, np.float32(LARGER * sizes[home]), EDGE_GAP)[0] >= 0:
+                larger = choose_balls(balls, masses, np.float32(LARGER * sizes[home]))
+                if nearest_member(balls, larger, EDGE_GAP)[0] >= 0:
                     needed = records
         parts.needed[home] = max(parts.needed[home], needed)
     return parts

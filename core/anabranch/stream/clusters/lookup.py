@@ -6,7 +6,7 @@ import numpy as np
 
 from anabranch.compiling import kernel
 from anabranch.simd import WIDTH, load, store
-from anabranch.stream.points import ENDLESS, ZERO, Doubles, Labels, Singles, nearest
+from anabranch.stream.points import Doubles, Labels, Singles, nearest
 from anabranch.stream.variables.scale import FILL, GAIN, ORIGIN, scale_with
 
 
@@ -38,9 +38,9 @@ def look_up(
                 load(scale, (FILL, start)),
             )
             store(query, start, scale_with(load(raw, start), origin, gain, fill))
-        other, square = nearest(known[:first_tried], query, known_labels, ZERO, ENDLESS)
+        other, square = nearest(known[:first_tried], query, known_labels)
         if not square <= threshold * threshold:
-            other, square = nearest(known, query, known_labels, ZERO, ENDLESS)
+            other, square = nearest(known, query, known_labels)
         if square <= threshold * threshold:
             labels[record], scores[record] = known_labels[other], 0
         else:

@@ -23,6 +23,7 @@ from anabranch.stream.graph.ball_index import (
 )
 from anabranch.stream.graph.components import find_components
 from anabranch.stream.graph.scratch import MEMBERS, PARTS, SHOWN, SUBSPACE, UNITED, SearchScratch, room_for
+from anabranch.stream.graph.sweeping import nearest_of
 from anabranch.stream.ids import assignment
 from anabranch.stream.ids.assignment import (
     MOST_SLOTS,
@@ -32,7 +33,7 @@ from anabranch.stream.ids.assignment import (
     assign_ids,
     count_sighting,
 )
-from anabranch.stream.ids.memory import find_medoid, land, list_members, nearest_of, remember
+from anabranch.stream.ids.memory import find_medoid, land, list_members, remember
 from anabranch.stream.points import Doubles, Integers, Labels, Singles
 from anabranch.stream.variables.scale import STEP
 
@@ -131,7 +132,7 @@ def describe(
         if context or broken:
             number, size = list_members(shown, component, entries)
         if shown[medoid] != component:
-            medoid = nearest_of(points, entries[:number], balls.query, balls.sweep)
+            medoid = nearest_of(points, entries[:number], balls.query, balls.sweep)[0]
         if size:
             table[listed, 0], table[listed, 1], table[listed, 2] = ids[component], size, medoid - context
             listed += 1

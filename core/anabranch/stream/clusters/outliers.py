@@ -11,7 +11,7 @@ from anabranch.simd import (
     first,
     load,
 )
-from anabranch.stream.graph.ball_index import BallIndex, nearest_member
+from anabranch.stream.graph.ball_index import BallIndex, choose_balls, nearest_member
 from anabranch.stream.notes import APART, BREAKS, note
 from anabranch.stream.points import ZERO, Doubles, Labels, Singles, take
 
@@ -58,7 +58,7 @@ def score_outliers(
 ) -> int:
     """Scores and counts the records labelled -1 from `begin` on, and blames those not -1 in `known`."""
     points, query = balls.points, balls.query
-    number = 0
+    number, clustered = 0, choose_balls(balls, ball_labels, ZERO)
     for start in range(begin, len(labels), WIDTH):
         lonely = load(labels, start) == -1
         while lonely:
@@ -66,7 +66,7 @@ def score_outliers(
             lonely &= lonely - 1
             number += 1
             take(points, record, query)
-            other, square = nearest_member(balls, ball_labels, ZERO, np.inf)
+            other, square = nearest_member(balls, clustered, np.inf)
             if other < 0:
                 scores[record] = 1
                 continue

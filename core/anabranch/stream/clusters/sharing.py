@@ -11,26 +11,35 @@ from anabranch.simd import WIDTH, count, load, spread, store, where
 from anabranch.stream.graph.ball_index import BallIndex, mark_records
 from anabranch.stream.ids.assignment import BIRTH_SIZE, ComponentParts
 from anabranch.stream.ids.memory import land, scale_if_near
-from anabranch.stream.points import ENDLESS, ZERO, Doubles, Integers, Labels, Singles, add_square
+from anabranch.stream.points import (
+    ENDLESS,
+    FAR,
+    ZERO,
+    Doubles,
+    Integers,
+    Labels,
+    Singles,
+    four_squares,
+    four_zeros,
+)
 
 
 @routine
 def _share_block(
     points: Singles, block: int, centres: Singles, parts: Labels, component: int, marks: Labels
 ) -> None:
-    """Gives those of the first 32 `marks` that are the component's the part of their nearest centre."""
+    """Gives those of the first 32 `marks` that are the component's the part of their nearest centre.
+    The centres come in fours."""
     own = load(marks, 0) == component
     best, found = spread(ENDLESS), spread(ZERO)
-    # Two centres at a time, or each sum would wait for its own last term.
-    for index in range(0, len(centres) if own else 0, 2):
-        first, second = np.uint64(index), np.uint64(min(index + 1, len(centres) - 1))
-        one = two = spread(ZERO)
-        for variable in range(points.shape[1]):
-            lanes = load(points, (block, variable, 0))
-            one = add_square(one, lanes - centres[first, variable])
-            two = add_square(two, lanes - centres[second, variable])
-        best, found = where(one < best, one, best), where(one < best, parts[first], found)
-        best, found = where(two < best, two, best), where(two < best, parts[second], found)
+    for row in range(0, len(centres) if own else 0, 4):
+        squares = four_squares(points, block, 0, points.shape[1], centres, row, four_zeros())
+        for index in range(4):
+            nearer = squares[index] < best
+            best, found = (
+                where(nearer, squares[index], best),
+                where(nearer, parts[np.uint64(row + index)], found),
+            )
     store(marks, 0, where(own, found, load(marks, 0)))
 
 
@@ -108,6 +117,10 @@ def share(
                     centres[chosen, variable] = block[0, variable, landmark % WIDTH]
                 owners[chosen] = landed[landmark]
                 chosen += 1
+        while chosen % 4:
+            for variable in range(len(columns)):
+                centres[chosen, variable] = FAR
+            chosen += 1
         for index in range(len(balls.points)):
             _share_block(balls.points, index, centres[:chosen], owners, component, marks[index * WIDTH :])
         for slot in range(len(landings)):

@@ -24,7 +24,7 @@ FIRST_SAMPLES, FIRST_MEASUREMENTS = 4, 8
 STEADY_SHARE, STEADY_GROUPS = 0.25, 8
 """Spacing is costly to measure. While it stays this close to its level, it is measured this seldom."""
 CALM_GROUPS, CALM_OUTLIERS = 32, 0.01
-"""Subspaces are many, so the wait doubles up to this in one that has no lineage and few outliers."""
+"""The wait doubles up to this in a space that has no lineage and few outliers."""
 FLOODS_PER_KEPT = 10
 """A flood of near copies says little about the records that will follow it, so few floods count."""
 FIELDS = [
@@ -67,7 +67,7 @@ def learn_threshold(
             abs(spacing - space.spacing) <= STEADY_SHARE * space.spacing
             and space.measured >= FIRST_MEASUREMENTS
         )
-        wait = min(max(2 * waited, STEADY_GROUPS), CALM_GROUPS if space.id else STEADY_GROUPS)
+        wait = min(max(2 * waited, STEADY_GROUPS), CALM_GROUPS)
         space.measure_at = space.age + (wait if steady or FACTOR * spacing < floor else 1)
     if due or records != space.spacing_for:
         number = min(space.measured, KEPT)

@@ -12,13 +12,13 @@ from anabranch.compiling import leaf, routine, step
 from anabranch.simd import ALL, WIDTH, fill, load, spread, store, where
 from anabranch.stream.graph import scratch as rows
 from anabranch.stream.graph.scratch import SearchScratch, room_for
-from anabranch.stream.graph.sweeping import Sweep, closest, enter, keep_within
-from anabranch.stream.points import ENDLESS, Doubles, Integers, Labels, Singles, lowest, nearest, widen
+from anabranch.stream.graph.sweeping import Sweep, closest, enter, keep_within, nearest_of, start_with
+from anabranch.stream.points import ENDLESS, Doubles, Integers, Labels, Singles, lowest, widen
 
 UNINDEXED, PADDING = -1, -2
 SLACK = 1.001
 """Bounds that spare work are widened by this, so that rounding never hides a link."""
-REMOTE, REMOTE_ENTRIES = 8, 8
+REMOTE, REMOTE_ENTRIES = 8, 3
 """A query this many of the index's distances from every leader is about as far from all of a cluster, so
 no ball could be ruled out. It is measured to a few entries of the nearest ball, which errs by under 1/7."""
 EXACT_BLOCKS = 64
@@ -41,6 +41,7 @@ class BallIndex(NamedTuple):
     near: Sweep  # of balls
     sweep: Sweep  # of records
     masks: Integers  # a zero for each block
+    chosen: Integers  # entries of balls
 
 
 @step
@@ -60,6 +61,7 @@ def new_index(points: Singles, scratch: SearchScratch) -> BallIndex:
         Sweep(integers[rows.NEAR], singles[rows.NEAR_SQUARES]),
         Sweep(integers[rows.SWEEP], singles[rows.SWEEP_SQUARES]),
         integers[rows.MASKS],
+        integers[rows.CHOSEN],
     )
 
 
@@ -122,12 +124,21 @@ def enter_balls(balls: BallIndex, chosen: int) -> int:
 
 
 @routine
-def nearest_member(balls: BallIndex, marks: Labels, low: float, bound: float) -> tuple[int, float]:
-    """The record nearest to the query within `bound` whose ball's mark is at least `low`, and its squared
-    distance; or (-1, infinity)."""
-    number, remote = widen(0), False
+def choose_balls(balls: BallIndex, marks: Labels, low: float) -> int:
+    """Enters in `chosen` the balls whose mark is at least `low`. Returns the number of entries."""
+    number = widen(0)
+    for block in range(ball_blocks(balls)):
+        number = enter(balls.chosen, number, block, load(marks, block * WIDTH) >= low)
+    return number
+
+
+@routine
+def nearest_member(balls: BallIndex, entries: int, bound: float) -> tuple[int, float]:
+    """The record of the chosen balls that is nearest to the query, within `bound`, and its squared distance;
+    or (-1, infinity)."""
+    number, remote, chosen = widen(0), False, balls.chosen[:entries]
     if bound == ENDLESS:
-        ball, square = nearest(balls.centres[: ball_blocks(balls)], balls.query, marks, low, ENDLESS)
+        ball, square = nearest_of(balls.centres, chosen, balls.query, balls.near)
         if ball < 0:
             return ball, square
         bound = math.sqrt(square) * SLACK
@@ -135,9 +146,7 @@ def nearest_member(balls: BallIndex, marks: Labels, low: float, bound: float) ->
         if remote:
             number = enter_ball(balls, ball, np.int64(REMOTE_ENTRIES), balls.sweep)
     if not remote:
-        for block in range(ball_blocks(balls)):
-            number = enter(balls.near.entries, number, block, load(marks, block * WIDTH) >= low)
-        number = enter_balls(balls, keep_in_reach(balls, bound, number))
+        number = enter_balls(balls, keep_in_reach(balls, bound, start_with(chosen, balls.near)))
     return closest(
         balls.sweep, keep_within(balls.points, balls.query, np.float32(bound * bound), balls.sweep, number)
     )

@@ -27,6 +27,7 @@ from anabranch.stream.graph.ball_index import (
     SLACK,
     BallIndex,
     ball_blocks,
+    choose_balls,
     enter_ball,
     enter_balls,
     keep_in_reach,
@@ -36,7 +37,6 @@ from anabranch.stream.graph.scratch import TARGET_SQUARES, TARGETS, SearchScratc
 from anabranch.stream.graph.sweeping import Sweep, enter, keep_within
 from anabranch.stream.points import (
     ENDLESS,
-    ZERO,
     Integers,
     lowest,
     present,
@@ -46,6 +46,7 @@ from anabranch.stream.points import (
     widen,
 )
 
+LEAST_RADIUS = np.finfo(np.float32).smallest_normal
 FIRST_BLOCKS = 8
 """The blocks first searched for a leader's links. Each further search takes twice as many."""
 
@@ -58,16 +59,15 @@ def _merge(balls: BallIndex, ball: int, other: int) -> None:
 
 
 @leaf
-def _foreign(balls: BallIndex, ball: int, block: int) -> int:
-    """The mask of a block's balls that come before this one, and are not yet known to be linked to it."""
-    return present(ball, block) & (load(balls.homes, block * WIDTH) != balls.homes[ball])
-
-
-@leaf
-def _keep_foreign(balls: BallIndex, ball: int, number: int) -> int:
-    kept = 0
-    for entry in balls.near.entries[:number]:
-        kept = enter(balls.near.entries, kept, entry >> WIDTH, entry & _foreign(balls, ball, entry >> WIDTH))
+def _keep_foreign(balls: BallIndex, ball: int, entries: Integers) -> int:
+    """Starts the sweep of balls with those that come before this one, and are not known to link to it."""
+    kept = widen(0)
+    for entry in entries:
+        block = entry >> WIDTH
+        if block * WIDTH >= ball:
+            break
+        foreign = present(ball, block) & (load(balls.homes, block * WIDTH) != balls.homes[ball])
+        kept = enter(balls.near.entries, kept, block, entry & foreign)
     return kept
 
 
@@ -95,17 +95,13 @@ def _count_entries(balls: BallIndex, chosen: int) -> int:
 
 
 @routine
-def _link_leaders(balls: BallIndex, begin: int) -> None:
+def _link_leaders(balls: BallIndex, wide: Integers, begin: int) -> None:
     """A leader took every record in reach that was left, so its links lead to earlier balls, and not to
     their leaders."""
     blocks = len(balls.points)
     for ball in range(begin, balls.number[0]):
         take(balls.centres, ball, balls.query)
-        near = widen(0)
-        for block in range((ball + WIDTH - 1) // WIDTH):
-            wide = load(balls.radii, block * WIDTH) > ZERO
-            near = enter(balls.near.entries, near, block, wide & present(ball, block))
-        near = keep_in_reach(balls, balls.distance[0], near)
+        near = keep_in_reach(balls, balls.distance[0], _keep_foreign(balls, ball, wide))
         # Where those balls are large, a few blocks of any records will most likely show the links. Records
         # that are close in time are often close in space, so the blocks go back from the leader's.
         block, done, number = balls.entries[balls.starts[ball]] >> WIDTH, 0, FIRST_BLOCKS
@@ -119,7 +115,7 @@ def _link_leaders(balls: BallIndex, begin: int) -> None:
                     block = block - 1 if block else blocks - 1
                 done += number
             _link_to(balls, ball, number)
-            near, number = _keep_foreign(balls, ball, near), 2 * number
+            near, number = _keep_foreign(balls, ball, balls.near.entries[:near]), 2 * number
 
 
 @leaf
@@ -170,12 +166,9 @@ def _meet(balls: BallIndex, ball: int, other: int, targets: Sweep) -> bool:
 
 
 @routine
-def _link_members(balls: BallIndex, targets: Sweep) -> None:
+def _link_members(balls: BallIndex, wide: Integers, targets: Sweep) -> None:
     for ball in range(balls.number[0]):
-        number = widen(0)
-        for block in range((ball + WIDTH - 1) // WIDTH if balls.radii[ball] > 0 else 0):
-            wide = load(balls.radii, block * WIDTH) > ZERO
-            number = enter(balls.near.entries, number, block, wide & _foreign(balls, ball, block))
+        number = _keep_foreign(balls, ball, wide) if balls.radii[ball] > 0 else 0
         if not number:
             continue
         take(balls.centres, ball, balls.query)
@@ -192,8 +185,9 @@ def _link_members(balls: BallIndex, targets: Sweep) -> None:
 def find_components(balls: BallIndex, scratch: SearchScratch, records: int, threshold: float) -> Integers:
     """Builds the index, with `homes` numbered by first record. Returns the components' sizes."""
     linked = build_index(balls, scratch, records, threshold)
-    _link_leaders(balls, linked)
-    _link_members(balls, Sweep(scratch.integers[TARGETS], scratch.singles[TARGET_SQUARES]))
+    wide = balls.chosen[: choose_balls(balls, balls.radii, LEAST_RADIUS)]
+    _link_leaders(balls, wide, linked)
+    _link_members(balls, wide, Sweep(scratch.integers[TARGETS], scratch.singles[TARGET_SQUARES]))
     homes, sizes, components = balls.homes, np.zeros(balls.number[0], np.int64), 0
     for ball in range(len(sizes)):
         homes[ball] = components if homes[ball] == ball else homes[homes[ball]]

@@ -7,20 +7,21 @@ import numpy as np
 from anabranch.compiling import leaf, routine, stage
 from anabranch.simd import ALL, WIDTH, count, fill, first, greatest, larger, load, spread, store, where
 from anabranch.stream.graph.ball_index import PADDING, UNINDEXED, BallIndex, ball_blocks
+from anabranch.stream.graph.leaders import Candidates, new_candidates, sweep_for_next, sweep_of
 from anabranch.stream.graph.scratch import LEFT, MAIN, MARKS, ORIGINS, POOL, SearchScratch, room_for
 from anabranch.stream.graph.sweeping import enter, keep_within
-from anabranch.stream.points import ZERO, Integers, Labels, Singles, lowest, present, put, rename, take, widen
+from anabranch.stream.points import ZERO, Integers, Labels, Singles, lowest, present, put, rename, widen
 
 LINKING_COST = 300
 """Finding a leader's links afterwards costs about as much as sweeping this many blocks in one variable."""
 
 
 @leaf
-def _open_ball(balls: BallIndex, points: Singles, leader: int) -> int:
+def _open_ball(balls: BallIndex, query: Singles) -> int:
     ball = balls.number[0]
     balls.number[0] += 1
-    take(points, leader, balls.query)
-    put(points, leader, balls.centres, ball)
+    for variable in range(balls.points.shape[1]):
+        balls.centres[ball >> 5, variable, ball & 31] = query[variable]
     return ball
 
 
@@ -52,22 +53,30 @@ def _join_others(
 
 
 @routine
-def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integers, main: Integers) -> int:
+def _index_and_link(
+    balls: BallIndex, candidates: Candidates, records: int, marks: Labels, left: Integers, main: Integers
+) -> int:
     """Makes balls until it pays to pack the records that are `left`, and returns how many those are.
 
     A component's mark is its first ball. Most balls join the first component, so its records are held as
     the masks `main`, and only the others are in `marks`.
     """
-    points, sweep, limit = balls.points, balls.sweep, np.float32(balls.distance[0] ** 2)
+    points, blocks, limit = balls.points, balls.sweep.entries, np.float32(balls.distance[0] ** 2)
     size, earliest, listed, wasted = records, 0, 0, 0
-    while size and wasted <= size * points.shape[1]:
+    turn = turns = swept = widen(0)
+    while size and (turn < turns or wasted <= size * points.shape[1]):
         while not left[earliest]:
             earliest += 1
-        ball = _open_ball(balls, points, earliest * WIDTH + first(left[earliest]))
-        swept = widen(0)
-        for block in range(len(points)):
-            swept = enter(sweep.entries, swept, block, ALL if main[block] != ALL else 0)
-        number = keep_within(points, balls.query, limit, sweep, swept)
+        leader = earliest * WIDTH + first(left[earliest])
+        while turn < turns and candidates.records[turn] != leader:
+            turn += 1
+        if turn == turns:
+            turn = swept = widen(0)
+            for block in range(len(points)):
+                swept = enter(blocks, swept, block, ALL if main[block] != ALL else 0)
+            turns = sweep_for_next(points, left, earliest, limit, blocks[:swept], candidates)
+        query, sweep, number = candidates.queries[turn], sweep_of(candidates, turn), candidates.numbers[turn]
+        ball, turn = _open_ball(balls, query), turn + 1
         begin, in_main, others = listed, 0, 0
         for index in range(number):
             entry = sweep.entries[index]
@@ -97,8 +106,8 @@ def _index_and_link(balls: BallIndex, records: int, marks: Labels, left: Integer
             number = widen(0)
             for block in range(len(points)):
                 number = enter(sweep.entries, number, block, ALL if main[block] == ALL else 0)
-            swept = len(points)
-            if keep_within(points, balls.query, limit, sweep, number):
+            wasted += number * (points.shape[1] + 2)
+            if keep_within(points, query, limit, sweep, number):
                 _join(marks, main, mark, widen(0))
         wasted += (swept - size // WIDTH) * (points.shape[1] + 2) - LINKING_COST
     for ball in range(balls.number[0]):
@@ -130,9 +139,29 @@ def _add_member(balls: BallIndex, ball: int, record: int) -> None:
         balls.starts[ball + 1] = enter(balls.entries, end, record >> 5, lane)
 
 
+@leaf
+def _fill_ball(balls: BallIndex, candidates: Candidates, turn: int, left: Integers, origins: Integers) -> int:
+    """Makes a ball of the packed records that are `left` in a candidate's sweep. Returns their number."""
+    ball, sweep = _open_ball(balls, candidates.queries[turn]), sweep_of(candidates, turn)
+    balls.homes[ball], balls.starts[ball + 1] = ball, balls.starts[ball]
+    reach, size = spread(ZERO), 0
+    for index in range(candidates.numbers[turn]):
+        block = sweep.entries[index] >> WIDTH
+        lanes = sweep.entries[index] & left[block]
+        left[block], size = left[block] & ~lanes, size + count(lanes)
+        reach = larger(reach, where(lanes, load(sweep.squares, index * WIDTH), ZERO))
+        while lanes:
+            _add_member(balls, ball, origins[block * WIDTH + first(lanes)])
+            lanes &= lanes - 1
+    balls.radii[ball] = math.sqrt(greatest(reach))
+    return size
+
+
 @routine
-def _index_the_rest(balls: BallIndex, size: int, left: Integers, origins: Integers, pool: Singles) -> None:
-    source, sweep, limit = balls.points, balls.sweep, np.float32(balls.distance[0] ** 2)
+def _index_the_rest(
+    balls: BallIndex, candidates: Candidates, size: int, left: Integers, origins: Integers, pool: Singles
+) -> None:
+    source, blocks, limit = balls.points, balls.sweep.entries, np.float32(balls.distance[0] ** 2)
     while size:
         _pack(source, left, origins, pool)
         source, wasted = pool[: (size + WIDTH - 1) // WIDTH], 0
@@ -142,20 +171,14 @@ def _index_the_rest(balls: BallIndex, size: int, left: Integers, origins: Intege
         while size and wasted <= size:
             number = widen(0)
             for block in range(len(source)):
-                number = enter(sweep.entries, number, block, left[block])
-            wasted += number - (size + WIDTH - 1) // WIDTH
-            ball = _open_ball(balls, pool, lowest(sweep.entries[0]))
-            balls.homes[ball], balls.starts[ball + 1] = ball, balls.starts[ball]
-            reach = spread(ZERO)
-            for index in range(keep_within(pool, balls.query, limit, sweep, number)):
-                entry = sweep.entries[index]
-                left[entry >> WIDTH] &= ~entry
-                size -= count(entry & ALL)
-                reach = larger(reach, where(entry, load(sweep.squares, index * WIDTH), ZERO))
-                while entry & ALL:
-                    _add_member(balls, ball, origins[lowest(entry)])
-                    entry &= entry - 1
-            balls.radii[ball] = math.sqrt(greatest(reach))
+                number = enter(blocks, number, block, left[block])
+            wasted += 2 * (number - (size + WIDTH - 1) // WIDTH)
+            for turn in range(
+                sweep_for_next(source, left, blocks[0] >> WIDTH, limit, blocks[:number], candidates)
+            ):
+                leader = candidates.records[turn]
+                if left[leader >> 5] >> (leader & 31) & 1:
+                    size -= _fill_ball(balls, candidates, turn, left, origins)
 
 
 @stage
@@ -163,21 +186,21 @@ def build_index(balls: BallIndex, scratch: SearchScratch, records: int, distance
     """Returns the first ball whose leader's links are not yet in `homes`."""
     blocks = len(balls.points)
     marks, left = scratch.labels[MARKS, : blocks * WIDTH], scratch.integers[LEFT, :blocks]
-    main = scratch.integers[MAIN, :blocks]
+    main, candidates = scratch.integers[MAIN, :blocks], new_candidates(scratch)
     for block in range(blocks):
         left[block], main[block] = present(records, block), 0
         lanes = where(left[block], UNINDEXED, spread(np.float32(PADDING)))
         store(marks, block * WIDTH, lanes)
         store(balls.owners, block * WIDTH, lanes)
     balls.number[0], balls.distance[0], balls.starts[0] = 0, distance, 0
-    size = _index_and_link(balls, records, marks, left, main)
+    size = _index_and_link(balls, candidates, records, marks, left, main)
     linked = balls.number[0]
     if size:
         origins = scratch.integers[ORIGINS]
         for record in range(records):
             origins[record] = record
         pool = room_for(scratch.copies[POOL], len(left), balls.points.shape[1])
-        _index_the_rest(balls, size, left, origins, pool)
+        _index_the_rest(balls, candidates, size, left, origins, pool)
     for ball in range(balls.number[0], ball_blocks(balls) * WIDTH):
         balls.homes[ball], balls.radii[ball] = PADDING, 0
     return linked

@@ -5,31 +5,40 @@ import numpy as np
 from anabranch.compiling import leaf, routine, step
 from anabranch.simd import ALL, WIDTH, count, least, load, smaller, spread, store, where
 from anabranch.stream.graph.sweeping import enter
-from anabranch.stream.points import ENDLESS, ZERO, Integers, Labels, Singles, add_square, lowest, take
+from anabranch.stream.points import (
+    ENDLESS,
+    ZERO,
+    Integers,
+    Labels,
+    Singles,
+    four_squares,
+    four_zeros,
+    lowest,
+    take,
+)
 
-TILE, STRETCH = 18, 96
+TILE, STRETCH = 16, 96
 """So many queries are measured against so many of a block's variables, while those are in cache."""
 
 
 @leaf
-def _measure(points: Singles, queries: Singles, rows: Singles) -> None:
+def _measure(points: Singles, queries: Singles, number: int, rows: Singles) -> None:
     for begin in range(0, points.shape[1], STRETCH):
         end = min(begin + STRETCH, points.shape[1])
         for block in range(len(points)):
-            # Three queries at a time, or each sum would wait for its own last term.
-            for index in range(0, TILE, 3):
-                one = two = three = spread(ZERO)
+            at = block * WIDTH
+            for row in range(0, number, 4):
+                sums = four_zeros()
                 if begin:
-                    one, two = load(rows, (index, block * WIDTH)), load(rows, (index + 1, block * WIDTH))
-                    three = load(rows, (index + 2, block * WIDTH))
-                for variable in range(np.uint64(begin), np.uint64(end)):
-                    lanes = load(points, (block, variable, 0))
-                    one = add_square(one, lanes - queries[np.uint64(index), variable])
-                    two = add_square(two, lanes - queries[np.uint64(index + 1), variable])
-                    three = add_square(three, lanes - queries[np.uint64(index + 2), variable])
-                store(rows, (index, block * WIDTH), one)
-                store(rows, (index + 1, block * WIDTH), two)
-                store(rows, (index + 2, block * WIDTH), three)
+                    sums = (
+                        load(rows, (row, at)),
+                        load(rows, (row + 1, at)),
+                        load(rows, (row + 2, at)),
+                        load(rows, (row + 3, at)),
+                    )
+                sums = four_squares(points, block, begin, end, queries, row, sums)
+                for index in range(4):
+                    store(rows, (row + index, at), sums[index])
 
 
 @routine
@@ -79,7 +88,7 @@ def find_neighbours(points: Singles, records: Integers, neighbours: Labels, squa
     for begin in range(0, len(records), TILE):
         for index in range(TILE):
             take(points, records[min(begin + index, len(records) - 1)], queries[index])
-        _measure(points, queries, rows)
+        _measure(points, queries, min(TILE, len(records) - begin), rows)
         for index in range(begin, min(begin + TILE, len(records))):
             rows[index - begin, records[index]] = ENDLESS
             _keep_least(rows[index - begin], near, places, neighbours[index], squares[index])

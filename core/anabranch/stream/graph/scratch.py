@@ -10,9 +10,11 @@ from anabranch.stream.points import Doubles, Integers, Labels, Singles, blocks_f
 
 # The rows of each array. Python hands a kernel six arrays much faster than it would thirty.
 SUBSPACE, CENTRES, POOL = COPIES = range(3)
-RADII, QUERY, NEAR_SQUARES, SWEEP_SQUARES, TARGET_SQUARES, MISSES = SINGLES = range(6)
+RADII, QUERY, NEAR_SQUARES, SWEEP_SQUARES, TARGET_SQUARES, MISSES = range(6)
+FOUR_QUERIES, FOUR_SQUARES, SINGLES = range(6, 15, 4)
 HOMES, OWNERS, MARKS, UNITED, SHOWN, CULPRITS, PARTS = LABELS = range(7)
-NUMBER, STARTS, ENTRIES, NEAR, SWEEP, TARGETS, MASKS, LEFT, MAIN, ORIGINS, MEMBERS = INTEGERS = range(11)
+NUMBER, STARTS, ENTRIES, NEAR, SWEEP, TARGETS, MASKS, LEFT, MAIN, ORIGINS, MEMBERS = range(11)
+CHOSEN, CANDIDATES, FOUND, FOUR_SWEEPS, INTEGERS = 11, 12, 13, 14, 18
 COMPANIONS = 16
 """A variable is predicted from at most this many others, so that a wide subspace costs no more a variable."""
 SAMPLE_BLOCKS = 32
@@ -34,9 +36,9 @@ def new_scratch(variables: int, blocks: int) -> SearchScratch:
     room = (max(blocks, blocks_for(variables)) + 4) * WIDTH
     return SearchScratch(
         aligned((len(COPIES), variables * blocks * WIDTH)),
-        aligned((len(SINGLES), room)),
+        aligned((SINGLES, room)),
         aligned((len(LABELS), room), np.int32),
-        aligned((len(INTEGERS), room), np.int64),
+        aligned((INTEGERS, room), np.int64),
         np.zeros(1),
         aligned((COMPANIONS, (2 * SAMPLE_BLOCKS + 1) * WIDTH)),
     )

@@ -9,7 +9,16 @@ import numpy as np
 
 from anabranch.compiling import leaf, routine
 from anabranch.simd import ALL, WIDTH, least, load, smaller, spread, store, where
-from anabranch.stream.points import ENDLESS, ZERO, Integers, Singles, add_square, lowest
+from anabranch.stream.points import (
+    ENDLESS,
+    ZERO,
+    Integers,
+    Singles,
+    add_square,
+    four_squares,
+    four_zeros,
+    lowest,
+)
 
 FIRST_LOOK = 8
 """Blocks that are out of reach in this many variables are dropped, and again at eight times as many."""
@@ -27,6 +36,13 @@ def enter(entries: Integers, number: int, block: int, mask: int) -> int:
     """Adds an entry unless its mask is empty, with no branch. Returns how many there are then."""
     entries[np.uint64(number)] = block << WIDTH | mask
     return number + (mask != 0)
+
+
+@leaf
+def start_with(entries: Integers, sweep: Sweep) -> int:
+    for index in range(len(entries)):
+        sweep.entries[index] = entries[index]
+    return np.int64(len(entries))
 
 
 @leaf
@@ -77,6 +93,31 @@ def keep_within(points: Singles, query: Singles, limit: float, sweep: Sweep, num
 
 
 @routine
+def keep_within_four(
+    points: Singles, limit: float, blocks: Integers, fours: Sweep, queries: Singles, numbers: Integers
+) -> None:
+    """As `keep_within`, for four queries at once. Each has a row of `fours`, and an item of `numbers`."""
+    width, entries, squares = points.shape[1], fours.entries, fours.squares
+    to_a, to_b, to_c, to_d = (
+        Sweep(entries[0], squares[0]),
+        Sweep(entries[1], squares[1]),
+        Sweep(entries[2], squares[2]),
+        Sweep(entries[3], squares[3]),
+    )
+    a = b = c = d = 0
+    for entry in blocks:
+        done = width if width < FIRST_LOOK else FIRST_LOOK // 2
+        sums = four_squares(points, entry >> WIDTH, 0, done, queries, 0, four_zeros())
+        while done < width and smaller(smaller(sums[0], sums[1]), smaller(sums[2], sums[3])) <= limit:
+            end = min(4 * done, width)
+            sums, done = four_squares(points, entry >> WIDTH, done, end, queries, 0, sums), end
+        if done == width:
+            a, b = _keep(to_a, a, entry, sums[0], limit), _keep(to_b, b, entry, sums[1], limit)
+            c, d = _keep(to_c, c, entry, sums[2], limit), _keep(to_d, d, entry, sums[3], limit)
+    numbers[0], numbers[1], numbers[2], numbers[3] = a, b, c, d
+
+
+@routine
 def closest(sweep: Sweep, number: int) -> tuple[int, float]:
     """The nearest point that a sweep kept, and its squared distance; or (-1, infinity)."""
     best = spread(ENDLESS)
@@ -88,3 +129,8 @@ def closest(sweep: Sweep, number: int) -> tuple[int, float]:
         if entry & ALL and not 0 <= record < lowest(entry):
             record = lowest(entry)
     return record, square
+
+
+@routine
+def nearest_of(points: Singles, entries: Integers, query: Singles, sweep: Sweep) -> tuple[int, float]:
+    return closest(sweep, keep_within(points, query, ENDLESS, sweep, start_with(entries, sweep)))

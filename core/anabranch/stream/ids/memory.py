@@ -23,8 +23,8 @@ from anabranch.simd import (
     total,
     where,
 )
-from anabranch.stream.graph.ball_index import SLACK, BallIndex, ball_blocks, nearest_member
-from anabranch.stream.graph.sweeping import Sweep, closest, enter, keep_within
+from anabranch.stream.graph.ball_index import SLACK, BallIndex, ball_blocks, choose_balls, nearest_member
+from anabranch.stream.graph.sweeping import enter, nearest_of
 from anabranch.stream.points import (
     ENDLESS,
     ZERO,
@@ -85,6 +85,7 @@ def land(
     landings = np.empty((slots, WIDTH), np.int32)
     remembered = np.empty((1, width, WIDTH), np.float32)
     medoid, start = np.empty(width, np.float32), np.int64(0)
+    every = choose_balls(balls, homes, ZERO)
     for slot in range(slots):
         landed = spread(np.float32(-1))
         possible, start = scale_if_near(memory, slot, scale, columns, limit * SLACK, start, remembered)
@@ -113,7 +114,7 @@ def land(
             lane = first(unsure)
             unsure &= unsure - 1
             take(remembered, lane, query)
-            record, square = nearest_member(balls, homes, ZERO, threshold)
+            record, square = nearest_member(balls, every, threshold)
             if square <= limit:
                 landings[slot, lane] = homes[balls.owners[record]]
             misses += square > limit
@@ -147,13 +148,6 @@ def _find_centre(points: Singles, members: Integers, centre: Singles, weights: S
 
 
 @routine
-def nearest_of(points: Singles, members: Integers, query: Singles, sweep: Sweep) -> int:
-    for index, entry in enumerate(members):
-        sweep.entries[index] = entry
-    return closest(sweep, keep_within(points, query, ENDLESS, sweep, np.int64(len(members))))[0]
-
-
-@routine
 def find_medoid(balls: BallIndex, members: Integers, most: int) -> int:
     """The member nearest to their centre, which becomes the query. Of over `most` entries, half that many
     stand for all."""
@@ -161,7 +155,7 @@ def find_medoid(balls: BallIndex, members: Integers, most: int) -> int:
     for index in range(len(chosen)):
         chosen[index] = members[index * len(members) // len(chosen)]
     _find_centre(balls.points, chosen, balls.query, balls.sweep.squares)
-    return nearest_of(balls.points, chosen, balls.query, balls.sweep)
+    return nearest_of(balls.points, chosen, balls.query, balls.sweep)[0]
 
 
 @leaf
