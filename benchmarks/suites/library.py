@@ -26,7 +26,7 @@ from testbed.data import blobs
 
 SHAPES = [(5, 50, 400), (40, 1_000, 40), (1_000, 1_000, 4), (40, 100_000, 1)]
 KERNELS = [
-    *((model, name) for name in ("take_in", "scale_records", "cluster_spaces")),
+    *((model, name) for name in ("take_in", "scaled_points", "cluster_spaces")),
     *((peaks, name) for name in ("measure", "join", "join_across_valleys")),
     *((neighbours, "_search"), (sample, "_add"), (windows, "review")),
 ]

@@ -9,9 +9,18 @@ import itertools
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from anabranch.stream.density.basins import ELONGATION, FAINT, LEAST_RECORDS, STRANGERS, WANDERING
+from anabranch.stream.density.basins import (
+    CLIMB,
+    ELONGATION,
+    FAINT,
+    LEAST_RECORDS,
+    STRANGERS,
+    THIN,
+    THIN_DIMENSIONS,
+    WANDERING,
+)
 from anabranch.stream.density.neighbours import NEIGHBOURS
-from anabranch.stream.density.peaks import CLIMB, MOST_DIMENSIONS, real_valleys
+from anabranch.stream.density.peaks import MOST_DIMENSIONS, real_valleys
 from anabranch.stream.ids.assignment import BIRTH_SIZE
 from tests.stream import naive
 
@@ -53,6 +62,7 @@ class NeighbourGraph:
         strangers = 1 - self.shared[links].mean() / self.shared[both].mean()
         axis = self.points[two].mean(axis=0) - self.points[one].mean(axis=0)
         lengthwise = (self.points[both] @ axis).var() / (axis @ axis) / self.points[both].var(axis=0).sum()
+        depth *= min(THIN_DIMENSIONS / self.dimensions, 1) if lengthwise > THIN else 1
         return depth + STRANGERS * strangers - ELONGATION * lengthwise
 
     def wandered(self, one, two):

@@ -9,15 +9,22 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from anabranch import SubspaceStream
+from anabranch.simd import WIDTH
 from anabranch.stream.density.neighbours import nearest_neighbours
-from anabranch.stream.density.peaks import find_peaks
+from anabranch.stream.density.peaks import find_peaks, real_valleys
 from anabranch.stream.density.sample import StreamSample
 from anabranch.stream.explain import scaled
+from anabranch.stream.points import FAR
 from testbed.clouds import CLOUDS
 from tests.stream import reference
 from tests.stream.streams import RECORDS, SQUARE, all_labels, blobs, run
 
 TOUCHING = np.multiply(SQUARE, 0.5)
+
+
+def in_blocks(rows):
+    padded = np.pad(rows, ((0, -len(rows) % WIDTH), (0, 0)), constant_values=FAR)
+    return padded.reshape(-1, WIDTH, rows.shape[1]).transpose(0, 2, 1).copy()
 
 
 @pytest.fixture(params=range(int(os.environ.get("ANABRANCH_TEST_SEEDS", 1))))
@@ -28,7 +35,10 @@ def random(request):
 @pytest.mark.parametrize("shape", [(30, 1), (33, 3), (501, 40), (70, 200)])
 def test_the_neighbours_are_those_of_a_sort(random, shape):
     points = random.random(shape, np.float32)
-    (found, squares), (nearest, distances) = nearest_neighbours(points.T), reference.neighbours(points)
+    (found, squares), (nearest, distances) = (
+        nearest_neighbours(in_blocks(points), len(points)),
+        reference.neighbours(points),
+    )
     assert squares == pytest.approx(distances**2, rel=1e-4)
     assert (found == nearest).mean() > 0.999  # two at one distance, to rounding, may change places
 
@@ -46,7 +56,7 @@ def test_the_peaks_are_the_references(random, sample):
     points = SAMPLES[sample](random).astype(np.float32)
     rows = np.sort(random.permutation(2 * len(points))[: len(points)])
     basins, expected = reference.peaks(points.astype(float), rows)
-    centres, peaks, *_ = find_peaks(points.T, rows)
+    centres, peaks, *_ = find_peaks(in_blocks(points), rows)
     assert adjusted_rand_score(expected, peaks[basins]) == 1
     assert centres[0] == pytest.approx(points[basins == 0].mean(axis=0), abs=1e-4)
 
@@ -59,6 +69,24 @@ def test_a_streams_labels_are_the_references_but_for_records_on_a_border(random)
     )
     assert expected.max() == 3
     assert adjusted_rand_score(expected, all_labels(results)) > 0.97
+
+
+def ids_of(values):
+    return all_labels(run(np.split(values, len(values) // RECORDS), subspaces=False)[1]).max() + 1
+
+
+@pytest.mark.parametrize("copies", [2, 4, 10])
+def test_thin_tubes_are_seldom_cut(copies):
+    cut = 0
+    for random in map(np.random.default_rng, range(100, 120)):
+        lines = np.column_stack([100 * random.integers(3, size=13_000), random.uniform(0, 100, 13_000)])
+        cut += ids_of(random.normal(lines.repeat(copies, axis=1))) > 3
+    assert cut <= 5
+
+
+def test_deep_valleys_do_not_vouch_for_faint_ones():
+    assert real_valleys(np.array([8.6, 8.6, 7.5, 1.2, 1.2, 1.15]), dimensions=2) == 3
+    assert real_valleys(np.array([3.0, 2.6, 2.2, 1.9, 1.5, 1.15]), dimensions=2) == 6
 
 
 def test_the_sample_is_even_over_the_stream_however_it_is_grouped():

@@ -31,7 +31,8 @@ from anabranch.stream.results import (
 )
 from anabranch.stream.settings import MIN_GROUP_SIZE, StreamSettings, check_size
 from anabranch.stream.subspaces import windows
-from anabranch.stream.subspaces.arrangement import Arrangement, compare, opening, strongest_links
+from anabranch.stream.subspaces.arrangement import Arrangement, compare, opening
+from anabranch.stream.subspaces.trees import strongest_links
 
 Span = tuple[float, float]
 MOST_AMENDMENTS = 100

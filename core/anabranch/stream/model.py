@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from anabranch.intake.columns import check_names, realign
 from anabranch.intake.variables import Variable
 from anabranch.simd import NARROW, WIDTH, aligned
-from anabranch.stream.clusters.all_spaces import cluster_spaces, enlist
+from anabranch.stream.clusters.all_spaces import Clustered, cluster_spaces, enlist
 from anabranch.stream.clusters.one_space import SETTINGS, Output
 from anabranch.stream.clusters.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
 from anabranch.stream.clusters.prediction import Predictor
 from anabranch.stream.clusters.space import SpaceState
 from anabranch.stream.clusters.workspace import Workspace, workspace
-from anabranch.stream.density.looks import Survey
 from anabranch.stream.density.sample import StreamSample
-from anabranch.stream.points import blocks_for
+from anabranch.stream.density.survey import Survey
+from anabranch.stream.points import as_rows, blocks_for
 from anabranch.stream.results import FULL_SPACE, OUTLIER, ProfileRow, SpaceResult
 from anabranch.stream.scaling import HUGE, fill_gaps
 from anabranch.stream.settings import StreamSettings
@@ -24,7 +24,7 @@ from anabranch.stream.subspaces import windows
 from anabranch.stream.subspaces.arrangement import Arrangement
 from anabranch.stream.subspaces.linking import LINK
 from anabranch.stream.variables.intake import take_in
-from anabranch.stream.variables.scale import BOTTOM, GAIN, SCALE_COLUMNS, TOP, scale_records
+from anabranch.stream.variables.scale import BOTTOM, GAIN, SCALE_COLUMNS, TOP, scaled_points
 from anabranch.stream.variables.state import LEFT_OUT, UNLINKED, new_variables
 
 LEARNING_GROUPS, LEARNING_RECORDS = 4, 400
@@ -215,8 +215,7 @@ class Model:
         if context:
             records += context
             values = np.ascontiguousarray(self.recent[:, -records:])
-            self.points = aligned((blocks_for(records), len(values), WIDTH))
-            scale_records(values, self.scale, self.points)
+            self.points = scaled_points(values, self.scale)
             gaps = gaps or not np.isfinite(values).all()
             self.scale[:, BOTTOM], self.scale[:, TOP] = -np.inf, np.inf
         else:
@@ -243,61 +242,45 @@ class Model:
             subspace_points,
             work.scratch,
         )
-        own_labels, own_scores = labels[:, context:records], scores[:, context:records]
-        results, notes = [], []
-        found = self._spaces_clustered(*given, labels, scores, output=work.output)
-        for row, (space, (table, breakers, noted, outliers, threshold)) in enumerate(found):
-            variables = space.variables if row else self.used
-            results.append(
-                SpaceResult(
-                    id=space.id,
-                    variables=variables,
-                    threshold=threshold,
-                    labels=own_labels[row],
-                    scores=own_scores[row],
-                    clusters=table,
-                    outliers=outliers,
-                    breakers=breakers,
-                )
+        spaces, (tables, breakers, notes, outliers, thresholds) = (
+            self.spaces,
+            self._cluster_spaces(*given, labels, scores, output=work.output),
+        )
+        results = list(
+            map(
+                SpaceResult,
+                [space.id for space in spaces],
+                [self.used, *[space.variables for space in spaces[1:]]],
+                thresholds,
+                labels[:, context:records],
+                scores[:, context:records],
+                tables,
+                outliers,
+                breakers,
             )
-            if noted:
-                notes.append(SpaceNews(space, results[-1], context, noted))
+        )
         self.labels = labels[:, :records].copy()
-        return results, notes
+        return results, [SpaceNews(spaces[row], results[row], context, rows) for row, rows in notes.items()]
 
-    def _spaces_clustered(self, *given: Any, output: Output) -> list[tuple[SpaceState, Any]]:
-        """Calls the kernel until it has done every space, and parts its output among them."""
+    def _cluster_spaces(self, *given: Any, output: Output) -> Clustered:
+        """Calls the kernel until it has done every space."""
         if self._listed is None:
-            for row, space in enumerate(self.spaces):
-                self._listed = enlist(self._listed, row, space.kept)
-        done: list[tuple[SpaceState, Any]] = []
-        while (row := len(done)) < len(self.spaces):
-            found = cluster_spaces(self._listed, row, *given, output)
-            if not found:
+            self._listed = enlist(None, 0, self.spaces[0].kept)
+            for row, space in enumerate(self.spaces[1:], 1):
+                enlist(self._listed, row, space.kept)
+        done = Clustered([], [], {}, [], [])
+        while (row := len(done.tables)) < len(self.spaces):
+            if found := cluster_spaces(self._listed, row, *given, output):
+                done.add(found, output)
+            else:
                 self.spaces[row].grow()
                 enlist(self._listed, row, self.spaces[row].kept)
-                continue
-            tables, breakers = output.tables[: found[-1][0]].copy(), output.breakers[: found[-1][1]].copy()
-            notes = output.notes[: found[-1][2]].tolist()
-            rows = flagged = noted = 0
-            for space, (rows_end, flagged_end, noted_end, outliers, threshold) in zip(
-                self.spaces[row:], found, strict=False
-            ):
-                parts = (
-                    tables[rows:rows_end],
-                    breakers[flagged:flagged_end],
-                    notes[noted:noted_end],
-                    outliers,
-                    threshold,
-                )
-                done.append((space, parts))
-                rows, flagged, noted = rows_end, flagged_end, noted_end
         return done
 
     def _fill_gaps(self, values: NDArray[np.float64]) -> NDArray[np.float32]:
         """Fills `points` for the full space, and returns a copy that is filled subspace by subspace."""
         holes = (~(np.abs(values) < HUGE)).T & (self.scale[:, GAIN] > 0)
-        rows = self.points.transpose(0, 2, 1).reshape(-1, len(values))[: len(holes)]
+        rows = as_rows(self.points, len(holes))
         subspace_points = aligned(self.points.shape)
         subspace_points[:] = self.points
         for space in self.spaces:

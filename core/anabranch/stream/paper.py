@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from anabranch.compiling import kernel, step
 from anabranch.simd import WIDTH, least, spread, store
+from anabranch.stream.clusters.all_spaces import Clustered
 from anabranch.stream.clusters.one_space import (
     Found,
     Kept,
@@ -17,7 +18,6 @@ from anabranch.stream.clusters.one_space import (
     points_in,
 )
 from anabranch.stream.clusters.outliers import note_blames, score_outliers
-from anabranch.stream.clusters.space import SpaceState
 from anabranch.stream.clusters.workspace import Workspace
 from anabranch.stream.graph.ball_index import BallIndex, mark_records, new_index
 from anabranch.stream.graph.components import find_components
@@ -71,16 +71,15 @@ class PaperModel(Model):
     def _fill_gaps(self, values: NDArray[np.float64]) -> NDArray[np.float32]:
         return self.points
 
-    def _spaces_clustered(self, *given: Any, output: Output) -> list[tuple[SpaceState, Any]]:
+    def _cluster_spaces(self, *given: Any, output: Output) -> Clustered:
         options, *arrays, scratch, labels, scores = given
-        done = []
+        done = Clustered([], [], {}, [], [])
         for row, space in enumerate(self.spaces):
             rest = options, Pane(*arrays), scratch, labels[row], scores[row], labels[0], output
             while (found := _cluster_space(space.kept, *rest))[0] < 0:
                 space.grow()
             space.memory[:] = space.memory[:, :, MEDOID, None]
-            table, notes = output.tables[: found[0]].copy(), output.notes[: found[2]].tolist()
-            done.append((space, (table, table[:0, 0], notes, *found[3:])))
+            done.add([found], output)
         return done
 
 

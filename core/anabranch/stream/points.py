@@ -31,6 +31,11 @@ def blocks_for(records: int) -> int:
     return -(-records // WIDTH)
 
 
+def as_rows(points: Singles, records: int) -> Singles:
+    """Of shape (records, variables)."""
+    return points.transpose(0, 2, 1).reshape(-1, points.shape[1])[:records]
+
+
 @leaf
 def present(records: int, block: int) -> int:
     """The mask of the lanes of a block that hold records."""

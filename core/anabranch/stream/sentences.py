@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from anabranch.intake.variables import Variable
 
 
 def listing(names: Sequence[Variable], most: int = 3) -> str:
     """ "a, b and c", or "a, b, c and 4 more". A column that has only a number is called "variable 7"."""
-    words = [str(name) for name in names[: most + 1]]
+    return _listing(tuple(names[: most + 1]), len(names), most)
+
+
+@lru_cache(4_096)
+def _listing(first: tuple[Variable, ...], total: int, most: int) -> str:
+    words = [str(name) for name in first]
     prefix = ""
     if len(words) > 1 and all(map(str.isdigit, words)):
         prefix = "variables "
     else:
         words = [f"variable {word}" if word.isdigit() else word for word in words]
-    if len(names) > most + 1:
-        words[most] = f"{len(names) - most} more"
+    if total > most + 1:
+        words[most] = f"{total - most} more"
     return prefix + " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 

@@ -1,5 +1,7 @@
 """One pane in every space, in one call, since a call from Python adds much to a small subspace's work."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.typed import List
 from numpy.typing import NDArray
@@ -10,6 +12,29 @@ from anabranch.stream.clusters.one_space import Found, Kept, Output, Pane, clust
 from anabranch.stream.graph.scratch import SearchScratch, borrowed
 from anabranch.stream.ids.assignment import MOST_SLOTS
 from anabranch.stream.points import Doubles, Labels, Singles
+
+
+class Clustered(NamedTuple):
+    """What the kernel found, with an item for each space. `notes` has only the rows of those with any."""
+
+    tables: list[Labels]
+    breakers: list[Labels]
+    notes: dict[int, list[list[float]]]
+    outliers: list[int]
+    thresholds: list[float]
+
+    def add(self, found: list[Found], output: Output) -> None:
+        """Parts the output of one call among its spaces."""
+        tables, breakers = output.tables[: found[-1][0]].copy(), output.breakers[: found[-1][1]].copy()
+        none, rows, flagged, noted = breakers[:0], 0, 0, 0
+        for rows_end, flagged_end, noted_end, outliers, threshold in found:
+            if noted_end > noted:
+                self.notes[len(self.tables)] = output.notes[noted:noted_end].tolist()
+            self.tables.append(tables[rows:rows_end])
+            self.breakers.append(breakers[flagged:flagged_end] if flagged_end > flagged else none)
+            self.outliers.append(outliers)
+            self.thresholds.append(threshold)
+            rows, flagged, noted = rows_end, flagged_end, noted_end
 
 
 def new_output(variables: int, records: int) -> Output:
@@ -56,12 +81,13 @@ def cluster_spaces(
 
 
 @kernel
-def enlist(spaces: list[Kept] | None, row: int, kept: Kept) -> list[Kept]:
-    """Starts, extends or amends a typed list, whose own methods would be compiled anew in each process."""
+def enlist(spaces: list[Kept] | None, row: int, kept: Kept) -> list[Kept] | None:
+    """Starts, extends or amends a typed list, whose own methods would be compiled anew in each process.
+    Only a new one is returned, since that is slow."""
     if spaces is None:
         return List([kept])
     if row < len(spaces):
         spaces[row] = kept
     else:
         spaces.append(kept)
-    return spaces
+    return None

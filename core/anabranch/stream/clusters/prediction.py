@@ -11,7 +11,7 @@ from anabranch.stream.clusters.lookup import look_up
 from anabranch.stream.clusters.space import SpaceState
 from anabranch.stream.points import blocks_for
 from anabranch.stream.results import OUTLIER, Prediction
-from anabranch.stream.variables.scale import scale_records
+from anabranch.stream.variables.scale import scaled_points
 
 
 class Predictor:
@@ -30,9 +30,8 @@ class Predictor:
         # A merged or expired cluster must not take records from a living one, so the living are tried first.
         living = clusters["last_seen"] == clusters["last_seen"].max(initial=0)
         order, alive = np.argsort(~living, kind="stable"), int(living.sum())
-        remembered = aligned((slots, width, WIDTH))
         raw = space.memory[order].transpose(1, 0, 2).reshape(width, slots * WIDTH)
-        scale_records(np.ascontiguousarray(raw), scale[space.columns], remembered)
+        remembered = scaled_points(raw, scale[space.columns])
         known = aligned((slots + len(points), width, WIDTH))
         np.concatenate([remembered[:alive], points[:, space.columns], remembered[alive:]], out=known)
         ids, padding = np.repeat(clusters["id"][order], WIDTH), np.full(-len(labels) % WIDTH, OUTLIER)

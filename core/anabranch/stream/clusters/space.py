@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from anabranch.intake.variables import Variable
 from anabranch.simd import WIDTH
 from anabranch.stream.clusters.one_space import SPACE, Kept
-from anabranch.stream.density.looks import FLAGS, UNCHANGED, Landscape, Survey
+from anabranch.stream.density.looks import FLAGS, UNCHANGED, Landscape
+from anabranch.stream.density.survey import Survey
 from anabranch.stream.explain import nearest_points, scaled
 from anabranch.stream.ids.assignment import CLUSTER, MOST_SLOTS
 from anabranch.stream.results import FULL_SPACE, SubspaceSummary

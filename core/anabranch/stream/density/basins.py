@@ -9,6 +9,8 @@ from anabranch.compiling import kernel, leaf, routine
 from anabranch.stream.density.neighbours import NEIGHBOURS
 from anabranch.stream.points import Doubles, Integers, Labels, Singles, widen
 
+CLIMB = 3
+"""A record climbs to one of this many nearest neighbours."""
 LEAST_RECORDS = 8
 FAINT = 1.1
 """A valley under this score parts nothing."""
@@ -16,6 +18,9 @@ STRANGERS = 3.0
 """The score of links whose ends share no neighbours. It shows valleys that many variables would hide."""
 ELONGATION = 1.2
 """What a valley's score loses where records lie along a line, since chance cuts a line most easily."""
+THIN, THIN_DIMENSIONS = 0.9, 2
+"""Where this share of two basins' variance lies along a line, they form a tube. Noise across it makes it seem
+to fill many dimensions, which would magnify every chance dip, so it counts as filling no more than these."""
 WANDERING = 0.75
 
 SIZE, SHARED, SQUARES, SUMS = range(4)
@@ -36,6 +41,27 @@ class Basins(NamedTuple):
     saddles: Doubles  # the greatest log density at which one runs,
     valleys: Doubles  # and the valley's score where it is known, else 0
     axis: Doubles  # scratch, with an item for each variable
+    dimensions: float  # that the records fill, by which the density was reckoned
+
+
+@kernel
+def climb(neighbours: Labels, density: Doubles, of_record: Integers, summits: Doubles) -> int:
+    """Fills in each record's basin, and the start of `summits`. Returns how many basins there are."""
+    number = 0
+    for record in range(len(density)):
+        of_record[record] = record
+        for rank in range(CLIMB - 1, -1, -1):
+            if density[neighbours[record, rank]] > density[record]:
+                of_record[record] = neighbours[record, rank]
+        if of_record[record] == record:
+            of_record[record], summits[number] = ~number, density[record]
+            number += 1
+    for record in range(len(density)):
+        while of_record[record] >= 0:
+            of_record[record] = of_record[of_record[record]]
+    for record in range(len(density)):
+        of_record[record] = ~of_record[record]
+    return number
 
 
 @leaf
@@ -70,12 +96,13 @@ def measure(basins: Basins, neighbours: Labels, density: Doubles, marks: Integer
 
 
 @leaf
-def _depth(basins: Basins, one: int, two: int) -> float:
+def _depth(basins: Basins, one: int, two: int, weight: float) -> float:
     """How far the density falls between two basins, and how few neighbours the records there share."""
     a, b = basins.totals[one], basins.totals[two]
     usual = (a[SHARED] + b[SHARED]) / (NEIGHBOURS * (a[SIZE] + b[SIZE]))
     strangers = 1 - basins.shared[one, two] / basins.links[one, two] / usual
-    return min(basins.summits[one], basins.summits[two]) - basins.saddles[one, two] + STRANGERS * strangers
+    fall = min(basins.summits[one], basins.summits[two]) - basins.saddles[one, two]
+    return weight * fall + STRANGERS * strangers
 
 
 @routine
@@ -95,7 +122,9 @@ def _valley(basins: Basins, one: int, two: int) -> float:
             for variable in range(len(axis)):
                 along += basins.points[record, variable] * axis[variable]
             lengthwise += along**2
-    return _depth(basins, one, two) - ELONGATION * lengthwise / (length * variance)
+    share = lengthwise / (length * variance)
+    weight = min(THIN_DIMENSIONS / basins.dimensions, 1.0) if share > THIN else 1.0
+    return _depth(basins, one, two, weight) - ELONGATION * share
 
 
 @routine
@@ -182,7 +211,7 @@ def join(basins: Basins, rows: Integers, partners: Integers, tried: Doubles) -> 
         if best == 0:
             break
         one = partners[two]
-        deep = min(sizes[one], sizes[two]) >= LEAST_RECORDS and _depth(basins, one, two) > FAINT
+        deep = min(sizes[one], sizes[two]) >= LEAST_RECORDS and _depth(basins, one, two, 1.0) > FAINT
         valley = _valley(basins, one, two) if deep else 0.0
         if valley > FAINT:
             basins.valleys[one, two] = basins.valleys[two, one] = valley

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anabranch.simd import WIDTH, aligned
-from anabranch.stream.density.discrete import flags_among, rounding_steps
+from anabranch.simd import WIDTH
+from anabranch.stream.density.discrete import count_flags
 from anabranch.stream.density.neighbours import NEIGHBOURS, nearest_neighbours
 from anabranch.stream.density.peaks import find_peaks
-from anabranch.stream.density.sample import HORIZON, LEAST_RECORDS, StreamSample
-from anabranch.stream.points import FLOOR, Doubles, Integers, Labels, Singles, blocks_for
-from anabranch.stream.scaling import HUGE, fill_gaps, unscale
-from anabranch.stream.variables.scale import GAIN, ORIGIN, STEP, scale_records
+from anabranch.stream.density.sample import HORIZON, LEAST_RECORDS
+from anabranch.stream.density.survey import Survey
+from anabranch.stream.points import Doubles, Integers, Labels, blocks_for
+from anabranch.stream.scaling import unscale
+from anabranch.stream.variables.scale import GAIN, ORIGIN
 
 SETTLED = 8_192
 """Once a space has looked at this many records, it looks again only if the stream has changed. So does
@@ -26,41 +27,6 @@ QUORUM = 0.5
 """A component holds a peak when this share of its landmarks land there."""
 
 UNCHANGED, PEAKS, FLAGS = range(3)
-
-
-@dataclass(slots=True)
-class Survey:
-    """What a look is given: the sample, the last group's scale, and each variable's rounding step."""
-
-    sample: StreamSample
-    scale: Doubles
-    steps: Doubles
-    seed: int
-
-    def find_steps(self) -> None:
-        self.steps[:] = rounding_steps(np.sort(self.sample.values[:, : min(self.sample.seen, LEAST_RECORDS)]))
-        self.scale[:, STEP] = self.steps * self.scale[:, GAIN]
-
-    def points(self, columns: Integers, held: Integers) -> Singles:
-        """Of shape (variables, records), with noise that hides rounding and parts copies."""
-        values, scale = self.sample.taken(columns, held), self.scale[columns]
-        blocks = aligned((blocks_for(len(held)), len(columns), WIDTH))
-        scale_records(values, scale, blocks)
-        points = blocks.transpose(1, 0, 2).reshape(len(columns), -1)[:, : len(held)]
-        if not -HUGE < values.min() <= values.max() < HUGE:
-            fill_gaps(points.T, ~(np.abs(values) < HUGE).T)
-        random = np.random.default_rng([self.seed, self.sample.seen])
-        blur = np.maximum(2 * scale[:, STEP], FLOOR).astype(np.float32)
-        noise = random.random(points.shape, np.float32)
-        noise -= 0.5
-        noise *= blur[:, None]
-        points = np.add(points, noise, out=noise)
-        # A line with no width falls apart at its widest gap.
-        return (
-            np.vstack([points, FLOOR * random.random(points.shape, np.float32)])
-            if len(points) == 1
-            else points
-        )
 
 
 @dataclass(slots=True)
@@ -88,24 +54,25 @@ class Landscape:
     def look(self, survey: Survey, columns: Integers, subspace: bool) -> int:
         """Returns `UNCHANGED`, or what it found."""
         sample, used = survey.sample, survey.scale[columns, GAIN] > 0
-        age, held = sample.seen - self.began, sample.since(self.began)
+        age = sample.seen - self.began
         growth = SUBSPACE_GROWTH if subspace else SETTLED_GROWTH if self.settled else GROWTH
         self.due = sample.seen + int(growth * min(age, HORIZON))
-        if not used.any() or (subspace and len(held) < FEW):
+        if not used.any() or (subspace and np.count_nonzero(sample.rows >= self.began) < FEW):
             return UNCHANGED
+        held = sample.since(self.began)
         if self.settled and not self._changed(survey, columns[used], held):
             return UNCHANGED
         self.looked, self.peaks = sample.seen, np.zeros((2, 0), np.int32)
         self.settled = age >= SETTLED
         few = _thinned(held, LEAST_RECORDS)
         # Each combination of flags would be a peak of its own.
-        if flags_among(np.sort(sample.taken(columns[used], few))).mean() > 0.5:
+        if 2 * count_flags(sample.taken(columns[used], few)) > np.count_nonzero(used):
             return FLAGS
         held = few if subspace else held
         found = find_peaks(survey.points(columns[used], held), sample.rows[held], self.valleys)
         self.valleys = found.real_valleys
         self.settled |= not found.valleys and len(held) == (LEAST_RECORDS if subspace else len(sample.rows))
-        if np.ptp(found.peaks):
+        if (found.peaks != found.peaks[0]).any():
             self._keep(found.centres[:, : used.sum()], found.peaks, survey.scale[columns])
         return PEAKS
 
@@ -116,9 +83,11 @@ class Landscape:
         if number <= NEIGHBOURS:
             return False
         both = np.concatenate([_thinned(held[:old], number), held[-number:]])
-        new = np.arange(2 * number) >= number
-        unlike = (new[nearest_neighbours(survey.points(columns, both))[0]] != new[:, None]).sum(axis=1)
-        return bool((unlike <= 1).sum() >= ONE_SIDED)
+        new = (nearest_neighbours(survey.points(columns, both), len(both))[0] >= number).sum(axis=1)
+        return (
+            np.count_nonzero(new[:number] <= 1) + np.count_nonzero(new[number:] >= NEIGHBOURS - 1)
+            >= ONE_SIDED
+        )
 
     def _keep(self, centres: Doubles, peaks: Integers, scale: Doubles) -> None:
         order, widths = (

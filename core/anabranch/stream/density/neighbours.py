@@ -1,23 +1,16 @@
 """A sample's graph of nearest neighbours."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anabranch.compiling import kernel
-from anabranch.simd import WIDTH, aligned
 from anabranch.stream.graph.neighbours import find_neighbours
-from anabranch.stream.points import FAR, Integers, Labels, Singles, blocks_for
+from anabranch.stream.points import Integers, Labels, Singles
 
 NEIGHBOURS = 16
 
 
-def nearest_neighbours(columns: NDArray[np.float32]) -> tuple[Labels, Singles]:
-    """For points of shape (variables, records): the neighbours, nearest first, and squared distances."""
-    width, records = columns.shape
-    padded = np.full((width, blocks_for(records) * WIDTH), FAR)
-    padded[:, :records] = columns
-    points = aligned((blocks_for(records), width, WIDTH))
-    points[:] = padded.reshape(width, -1, WIDTH).transpose(1, 0, 2)
+def nearest_neighbours(points: Singles, records: int) -> tuple[Labels, Singles]:
+    """Each record's neighbours, nearest first, and their squared distances."""
     neighbours, squares = (
         np.empty((records, NEIGHBOURS), np.int32),
         np.empty((records, NEIGHBOURS), np.float32),

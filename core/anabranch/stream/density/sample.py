@@ -34,13 +34,12 @@ class StreamSample:
         self.seen += records
 
     def taken(self, columns: Integers, held: Integers) -> NDArray[np.float64]:
-        whole = np.array_equal(columns, np.arange(len(self.values)))
-        return (self.values if whole else self.values[columns]).take(held, axis=1)
+        return self.values.ravel().take(columns[:, None] * len(self.rows) + held)
 
     def since(self, row: int) -> NDArray[np.intp]:
         """Where the records from that row on are held, in the stream's order."""
         order = np.argsort(self.rows)
-        return order[np.searchsorted(self.rows[order], row) :]
+        return order[np.count_nonzero(self.rows < row) :]
 
 
 @kernel

@@ -96,26 +96,6 @@ def compare(before: Arrangement, after: Arrangement, began_group: int) -> Change
     return change
 
 
-def strongest_links(
-    blocks: list[list[Variable]], names: tuple[Variable, ...], correlation: NDArray[np.float32]
-) -> list[tuple[Variable, Variable, float]]:
-    """For each subspace, the tree of strongest correlations that spans it (Prim's algorithm)."""
-    column = {name: index for index, name in enumerate(names)}
-    links = []
-    for block in blocks:
-        columns = [column[name] for name in block]
-        r = correlation[columns][:, columns]
-        strength = np.abs(r)
-        best, source, latest = np.full(len(block), -1.0), np.zeros(len(block), int), 0
-        for _ in block[1:]:
-            strength[:, latest] = best[latest] = -2
-            source[strength[latest] > best] = latest
-            np.maximum(best, strength[latest], out=best)
-            latest = int(best.argmax())
-            links.append((block[source[latest]], block[latest], round(float(r[source[latest], latest]), 3)))
-    return links
-
-
 def _change_sentence(
     change: Change, blocks: list[list[Variable]], counters: list[Variable], released: list[Variable]
 ) -> str:

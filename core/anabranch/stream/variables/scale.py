@@ -7,6 +7,7 @@ import numpy as np
 from anabranch.compiling import kernel, leaf, routine, step
 from anabranch.simd import (
     WIDTH,
+    aligned,
     count,
     greatest,
     larger,
@@ -23,7 +24,7 @@ from anabranch.simd import (
     store,
     where,
 )
-from anabranch.stream.points import FAR, Doubles, Integers, Singles, present
+from anabranch.stream.points import FAR, Doubles, Integers, Singles, blocks_for, present
 from anabranch.stream.scaling import HUGE, scale_functions
 from anabranch.stream.variables.quantiles import select
 from anabranch.stream.variables.state import RECENT, RING, envelope
@@ -119,11 +120,25 @@ def scale_column(
     store(points, (last, variable, 0), where(present(records, last), load(points, (last, variable, 0)), FAR))
 
 
+def scaled_points(values: Doubles, scale: Doubles) -> Singles:
+    """Of raw `values`, whose shape is (variables, records)."""
+    points = aligned((blocks_for(values.shape[1]), len(values), WIDTH))
+    scale_some(
+        np.ascontiguousarray(values), np.arange(len(values)), np.arange(values.shape[1]), scale, points
+    )
+    return points
+
+
 @kernel
-def scale_records(values: Doubles, scale: Doubles, points: Singles) -> None:
-    """Fills `points` from raw `values`, of shape (variables, records)."""
-    column, spare = np.zeros(len(points) * WIDTH), np.empty(len(points) + 1, np.int64)
-    for variable in range(len(values) if len(points) else 0):
-        for record in range(values.shape[1]):
-            column[record] = values[variable, record]
-        scale_column(column, values.shape[1], scale, variable, points, spare)
+def scale_some(
+    values: Doubles, variables: Integers, records: Integers, scale: Doubles, points: Singles
+) -> bool:
+    """Fills `points` from these rows and columns of raw `values`. Says whether any of them is a gap."""
+    column, spare, gaps = np.zeros(len(points) * WIDTH), np.empty(len(points) + 1, np.int64), False
+    for index in range(len(variables) if len(points) else 0):
+        row = values[variables[index]]
+        for place in range(len(records)):
+            column[place] = value = row[np.uint64(records[place])]
+            gaps |= not abs(value) < HUGE
+        scale_column(column, len(records), scale, index, points, spare)
+    return gaps
