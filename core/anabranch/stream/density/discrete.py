@@ -23,7 +23,7 @@ def _are_flags(ordered: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def count_flags(values: NDArray[np.float64]) -> int:
     """How many variables hold one value in three quarters of the records."""
-    return np.count_nonzero(_are_flags(_sort_repeating(values)[1]))
+    return int(_are_flags(_sort_repeating(values)[1]).sum())
 
 
 def rounding_steps(values: NDArray[np.float64]) -> NDArray[np.float64]:

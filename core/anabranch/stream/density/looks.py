@@ -84,10 +84,7 @@ class Landscape:
             return False
         both = np.concatenate([_thinned(held[:old], number), held[-number:]])
         new = (nearest_neighbours(survey.points(columns, both), len(both))[0] >= number).sum(axis=1)
-        return (
-            np.count_nonzero(new[:number] <= 1) + np.count_nonzero(new[number:] >= NEIGHBOURS - 1)
-            >= ONE_SIDED
-        )
+        return int((new[:number] <= 1).sum() + (new[number:] >= NEIGHBOURS - 1).sum()) >= ONE_SIDED
 
     def _keep(self, centres: Doubles, peaks: Integers, scale: Doubles) -> None:
         order, widths = (

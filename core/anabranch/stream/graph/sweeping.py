@@ -42,7 +42,7 @@ def enter(entries: Integers, number: int, block: int, mask: int) -> int:
 def start_with(entries: Integers, sweep: Sweep) -> int:
     for index in range(len(entries)):
         sweep.entries[index] = entries[index]
-    return np.int64(len(entries))
+    return len(entries)
 
 
 @leaf
