@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from anabranch import SubspaceStream
 from anabranch.simd import WIDTH
+from anabranch.stream.density.change import count_one_sided
 from anabranch.stream.density.neighbours import nearest_neighbours
 from anabranch.stream.density.peaks import find_peaks, real_valleys
 from anabranch.stream.density.sample import StreamSample
@@ -41,6 +42,15 @@ def test_the_neighbours_are_those_of_a_sort(random, shape):
     )
     assert squares == pytest.approx(distances**2, rel=1e-4)
     assert (found == nearest).mean() > 0.999  # two at one distance, to rounding, may change places
+
+
+@pytest.mark.parametrize("shift", [0, 1, 2, 9])
+@pytest.mark.parametrize("shape", [(64, 2), (512, 7)])
+def test_one_sided_records_are_those_of_a_sort(random, shape, shift):
+    new = np.arange(shape[0]) >= shape[0] // 2
+    points = (random.normal(size=shape) + shift * new[:, None]).astype(np.float32)
+    strangers = (new[reference.neighbours(points)[0]] != new[:, None]).sum(axis=1)
+    assert count_one_sided(in_blocks(points), points) == (strangers <= 1).sum()
 
 
 SAMPLES = {

@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 from anabranch.errors import InputError
 from anabranch.intake.columns import as_columns, realign
 from anabranch.intake.variables import Variable
+from anabranch.simd import WIDTH, aligned
 from anabranch.stream import display, snapshot
-from anabranch.stream.clusters import panes
 from anabranch.stream.clusters.prediction import Predictor
 from anabranch.stream.clusters.workspace import Workspace
+from anabranch.stream.density.change import count_one_sided
 from anabranch.stream.findings.queue import FindingQueue
 from anabranch.stream.findings.reporting import Reporter
 from anabranch.stream.paper import model_for
+from anabranch.stream.points import as_rows
 from anabranch.stream.results import (
     FULL_SPACE,
     OUTLIER,
     Change,
     Finding,
     GroupResult,
-    LineageEvent,
     Prediction,
     ProfileRow,
     SpaceResult,
@@ -204,20 +205,10 @@ class SubspaceStream:
             self._begin(span)
             restructured = True
 
-        model.look(values.shape[1])
-        lineage: list[LineageEvent] = []
-        parts, records = [], values.shape[1]
-        # A fixed threshold promises the components of the whole group.
-        for pane in [slice(0, records)] if self.settings.threshold else panes.panes(records):
-            results, notes = model.cluster(work, pane, gaps > 0)
-            parts.append(results)
-            if notes:
-                pane_rows = rows + pane.start if isinstance(rows, int) else rows[pane]
-                reporter = Reporter(queue, model, self.groups, values[:, pane], pane_rows)
-                for note in notes:
-                    findings += reporter.space(note, lineage)
-        if len(parts) > 1:
-            results = [panes.join(space) for space in zip(*parts, strict=True)]
+        records = values.shape[1]
+        model.look(records)
+        reporter = Reporter(queue, model, self.groups, values, rows, findings, [])
+        results = model.cluster(work, records, gaps > 0, reporter.pane)
         model.groups += 1
         model.records += records
 
@@ -235,7 +226,7 @@ class SubspaceStream:
             subspaces=results[1:],
             profile=model.profile,
             gaps=gaps,
-            lineage=lineage,
+            lineage=reporter.lineage,
             findings=findings,
             closed_window=closed,
             restructured=restructured,
@@ -370,3 +361,4 @@ def warm_up() -> None:
     group = np.sin(np.arange(MIN_GROUP_SIZE)).repeat(2).reshape(-1, 2)  # with a subspace
     stream.update(group)
     stream.predict(group)
+    count_one_sided(points := aligned((2, 1, WIDTH)), as_rows(points, 2 * WIDTH))

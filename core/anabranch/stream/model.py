@@ -1,5 +1,6 @@
 """What a stream has learnt, and how one group adds to it. Windows and findings are the engine's to tell."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from anabranch.intake.variables import Variable
 from anabranch.simd import NARROW, WIDTH, aligned
 from anabranch.stream.clusters.all_spaces import Clustered, cluster_spaces, enlist
 from anabranch.stream.clusters.one_space import SETTINGS, Output
-from anabranch.stream.clusters.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for
+from anabranch.stream.clusters.panes import CONTEXT_RECORDS, MOST_CONTEXT, context_for, join, panes
 from anabranch.stream.clusters.prediction import Predictor
 from anabranch.stream.clusters.space import SpaceState
 from anabranch.stream.clusters.workspace import Workspace, workspace
@@ -202,65 +203,51 @@ class Model:
             if spaces[row].look(survey) and self._listed is not None:
                 enlist(self._listed, row, spaces[row].kept)
 
-    def cluster(self, work: Workspace, pane: slice, gaps: bool) -> tuple[list[SpaceResult], list[SpaceNews]]:
-        """The second half of learning a group: clusters one of its panes, in every space."""
-        values, records, context = self._columns, pane.stop - pane.start, 0
-        if records < CONTEXT_RECORDS and not self.settings.threshold:
-            context = context_for(records, self.recent.shape[1])
-            # The rest of a block is kept too, or the context of groups under a block long would never grow.
-            earlier = self.recent[:, -(context + WIDTH - 1) :] if self.recent.size else values[:, :0]
-            self.recent = np.concatenate([earlier, values[:, :records]], axis=1)
-        else:
-            self.recent = values[:, max(pane.stop - MOST_CONTEXT, 0) : pane.stop]
+    def cluster(
+        self, work: Workspace, records: int, gaps: bool, tell: Callable[[int, list[SpaceNews]], None]
+    ) -> list[SpaceResult]:
+        """The second half of learning a group: clusters it in every space. After a pane with news, `tell`
+        gets its first record and that news, while `points` and `labels` are still that pane's."""
+        values, points, context = self._columns, self._group_points, self._take_context(records)
         if context:
             records += context
             values = np.ascontiguousarray(self.recent[:, -records:])
-            self.points = scaled_points(values, self.scale)
+            points = scaled_points(values, self.scale)
             gaps = gaps or not np.isfinite(values).all()
             self.scale[:, BOTTOM], self.scale[:, TOP] = -np.inf, np.inf
-        else:
-            self.points = self._group_points[pane.start // WIDTH : blocks_for(pane.stop)]
-        subspace_points = (
-            self._fill_gaps(values[:, pane.start : pane.start + records]) if gaps else self.points
-        )
-        counters = len(self.names) - len(self.used)
-        self._options[0] = (
-            *self._fixed_options,
-            counters,
-            self.groups,
-            pane.start,
-            records,
-            context,
-        )
-        shape = len(self.spaces), len(self.points) * WIDTH
+        spaces, parts, counters = self.spaces, [], len(self.names) - len(self.used)
+        ids, variables = [space.id for space in spaces], [space.variables for space in spaces]
+        variables[0], shape = self.used, (len(spaces), len(points) * WIDTH)
         labels, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
-        given = (
-            self._options,
-            values,
-            self.scale,
-            self.points,
-            subspace_points,
-            work.scratch,
-        )
-        spaces, (tables, breakers, notes, outliers, thresholds) = (
-            self.spaces,
-            self._cluster_spaces(*given, labels, scores, output=work.output),
-        )
-        results = list(
-            map(
-                SpaceResult,
-                [space.id for space in spaces],
-                [self.used, *[space.variables for space in spaces[1:]]],
-                thresholds,
-                labels[:, context:records],
-                scores[:, context:records],
-                tables,
-                outliers,
-                breakers,
-            )
-        )
-        self.labels = labels[:, :records].copy()
-        return results, [SpaceNews(spaces[row], results[row], context, rows) for row, rows in notes.items()]
+        # A fixed threshold promises the components of the whole group.
+        for start, stop in [(0, records)] if self.settings.threshold else panes(records):
+            self.points = points[start // WIDTH : blocks_for(stop)]
+            self._options[0] = (*self._fixed_options, counters, self.groups, start, stop - start, context)
+            subspace_points = self._fill_gaps(values[:, start:stop]) if gaps else self.points
+            given = self._options, values, self.scale, self.points, subspace_points, work.scratch
+            found = self._cluster_spaces(*given, labels, scores, output=work.output)
+            own = labels[:, start + context : stop], scores[:, start + context : stop]
+            fields = ids, variables, found.thresholds, *own, found.tables, found.outliers, found.breakers
+            parts.append(results := list(map(SpaceResult, *fields)))
+            self.labels = labels[:, start:stop]
+            if found.notes:
+                tell(
+                    start,
+                    [SpaceNews(spaces[row], results[row], context, found.notes[row]) for row in found.notes],
+                )
+        self.labels = self.labels.copy()
+        return results if len(parts) == 1 else list(map(join, zip(*parts, strict=True), labels, scores))
+
+    def _take_context(self, records: int) -> int:
+        """Adds the group to `recent`, and says how many records before it are linked with it."""
+        if records >= CONTEXT_RECORDS or self.settings.threshold:
+            self.recent = self._columns[:, max(records - MOST_CONTEXT, 0) : records]
+            return 0
+        context, values = context_for(records, self.recent.shape[1]), self._columns[:, :records]
+        # The rest of a block is kept too, or the context of groups under a block long would never grow.
+        earlier = self.recent[:, -(context + WIDTH - 1) :] if self.recent.size else values[:, :0]
+        self.recent = np.concatenate([earlier, values], axis=1)
+        return context
 
     def _cluster_spaces(self, *given: Any, output: Output) -> Clustered:
         """Calls the kernel until it has done every space."""
@@ -326,4 +313,4 @@ def warm_up_clusters() -> None:
     model, values = Model(StreamSettings()), np.zeros((1, WIDTH))
     model.take_names((0,), values)
     model.make_room(values)
-    model.cluster(workspace(1, 1), slice(0, WIDTH), gaps=False)
+    model.cluster(workspace(1, 1), WIDTH, gaps=False, tell=lambda start, news: None)

@@ -33,7 +33,7 @@ def blocks_for(records: int) -> int:
 
 def as_rows(points: Singles, records: int) -> Singles:
     """Of shape (records, variables)."""
-    return points.transpose(0, 2, 1).reshape(-1, points.shape[1])[:records]
+    return np.ascontiguousarray(points.transpose(0, 2, 1)).reshape(-1, points.shape[1])[:records]
 
 
 @leaf

@@ -7,7 +7,7 @@ from numba.typed import List
 from numpy.typing import NDArray
 
 from anabranch.compiling import kernel
-from anabranch.simd import borrow
+from anabranch.simd import WIDTH, borrow
 from anabranch.stream.clusters.one_space import Found, Kept, Output, Pane, cluster_space
 from anabranch.stream.graph.scratch import SearchScratch, borrowed
 from anabranch.stream.ids.assignment import MOST_SLOTS
@@ -57,7 +57,7 @@ def cluster_spaces(
     scores: Singles,
     output: Output,
 ) -> list[Found]:
-    """Clusters one pane of `values` in the spaces from `begin` on, and fills their rows of labels and scores.
+    """Clusters one pane of `values` in the spaces from `begin` on, and fills its labels and scores in each.
 
     It stops where `output` is half full, and before a space whose `clusters` may be too short.
     The first `context` records are from earlier groups. They link and get labels, but are in no count.
@@ -68,9 +68,15 @@ def cluster_spaces(
     tables, breakers, notes = borrow(output.tables), borrow(output.breakers), borrow(output.notes)
     found = [(0, 0, 0, 0, 0.0) for _ in range(0)]
     rows = flagged = noted = 0
+    start, stop = settings.start, settings.start + len(points) * WIDTH
     for row in range(begin, len(spaces)):
         rest = Output(tables[rows:], breakers[flagged:], notes[noted:])
-        own = cluster_space(spaces[row], settings, pane, scratch, labels[row], scores[row], labels[0], rest)
+        own_labels, own_scores, known = (
+            labels[row, start:stop],
+            scores[row, start:stop],
+            labels[0, start:stop],
+        )
+        own = cluster_space(spaces[row], settings, pane, scratch, own_labels, own_scores, known, rest)
         if own[0] < 0:
             break
         rows, flagged, noted = rows + own[0], flagged + own[1], noted + own[2]

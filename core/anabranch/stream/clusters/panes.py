@@ -5,10 +5,13 @@ lie apart, since each leads a ball of its own, so this keeps it linear. A small 
 its clusters, so the records before it fill up its pane as context.
 """
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
 
 from anabranch.simd import WIDTH
-from anabranch.stream.points import blocks_for
+from anabranch.stream.points import Labels, Singles, blocks_for
 from anabranch.stream.results import SpaceResult
 
 CONTEXT_RECORDS, MOST_CONTEXT = 15 * WIDTH, 32 * WIDTH
@@ -16,15 +19,10 @@ PANE_RECORDS = 10_240
 """Smaller panes are faster, but a pane must hold several records of a cluster to see it."""
 
 
-def panes(records: int) -> list[slice]:
-    """Runs of about equal length that start on whole blocks."""
-    if records <= PANE_RECORDS:
-        return [slice(0, records)]
+def panes(records: int) -> Iterable[tuple[int, int]]:
+    """The starts and stops of runs of about equal length, which start on whole blocks."""
     number, blocks = -(-records // PANE_RECORDS), blocks_for(records)
-    return [
-        slice(pane * blocks // number * WIDTH, min((pane + 1) * blocks // number * WIDTH, records))
-        for pane in range(number)
-    ]
+    return pairwise([*(pane * blocks // number * WIDTH for pane in range(number)), records])
 
 
 def context_for(records: int, available: int) -> int:
@@ -36,22 +34,25 @@ def context_for(records: int, available: int) -> int:
     return min(wanted, available // WIDTH) * WIDTH
 
 
-def join(parts: tuple[SpaceResult, ...]) -> SpaceResult:
+def join(parts: tuple[SpaceResult, ...], labels: Labels, scores: Singles) -> SpaceResult:
     """One space's results over all panes. A cluster's medoid is that of the pane with most of it."""
-    starts = np.cumsum([0, *(len(part.labels) for part in parts[:-1])], dtype=np.int32)
-    rows = np.concatenate([part.clusters for part in parts])
-    rows[:, 2] += np.repeat(starts, [len(part.clusters) for part in parts])
-    rows = rows[np.argsort(-rows[:, 1], kind="stable")]
-    _, firsts, which = np.unique(rows[:, 0], return_index=True, return_inverse=True)
-    clusters = rows[firsts]
-    clusters[:, 1] = np.bincount(which, rows[:, 1])
+    rows: dict[int, list[int]] = {}
+    breakers, start = [], 0
+    for part in parts:
+        for cluster, size, medoid in part.clusters.tolist():
+            row = rows.setdefault(cluster, [cluster, 0, 0, 0])
+            row[1] += size
+            if size > row[3]:
+                row[2:] = start + medoid, size
+        breakers.append(part.breakers + start)
+        start += len(part.labels)
     return SpaceResult(
         id=parts[-1].id,
         variables=parts[-1].variables,
         threshold=parts[-1].threshold,
-        labels=np.concatenate([part.labels for part in parts]),
-        scores=np.concatenate([part.scores for part in parts]),
-        clusters=clusters,
+        labels=labels[:start],
+        scores=scores[:start],
+        clusters=np.array([rows[cluster][:3] for cluster in sorted(rows)], np.int32).reshape(-1, 3),
         outliers=sum(part.outliers for part in parts),
-        breakers=np.concatenate([part.breakers + start for part, start in zip(parts, starts, strict=True)]),
+        breakers=np.concatenate(breakers),
     )

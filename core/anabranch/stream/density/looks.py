@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from anabranch.simd import WIDTH
+from anabranch.stream.density.change import count_one_sided
 from anabranch.stream.density.discrete import count_flags
-from anabranch.stream.density.neighbours import NEIGHBOURS, nearest_neighbours
 from anabranch.stream.density.peaks import find_peaks
 from anabranch.stream.density.sample import HORIZON, LEAST_RECORDS
 from anabranch.stream.density.survey import Survey
-from anabranch.stream.points import Doubles, Integers, Labels, blocks_for
+from anabranch.stream.points import Doubles, Integers, Labels, as_rows, blocks_for
 from anabranch.stream.scaling import unscale
 from anabranch.stream.variables.scale import GAIN, ORIGIN
 
@@ -79,12 +79,11 @@ class Landscape:
     def _changed(self, survey: Survey, columns: Integers, held: Integers) -> bool:
         # The records from before the last look fade out, and then the oldest stand in for them.
         old = max(int(np.searchsorted(survey.sample.rows[held], self.looked)), FEW)
-        number = min(FEW, old, len(held) - old)
-        if number <= NEIGHBOURS:
+        number = min(FEW, len(held) - old) // WIDTH * WIDTH
+        if number <= 0:
             return False
-        both = np.concatenate([_thinned(held[:old], number), held[-number:]])
-        new = (nearest_neighbours(survey.points(columns, both), len(both))[0] >= number).sum(axis=1)
-        return int((new[:number] <= 1).sum() + (new[number:] >= NEIGHBOURS - 1).sum()) >= ONE_SIDED
+        points = survey.points(columns, np.concatenate([_thinned(held[:old], number), held[-number:]]))
+        return count_one_sided(points, as_rows(points, 2 * number)) >= ONE_SIDED
 
     def _keep(self, centres: Doubles, peaks: Integers, scale: Doubles) -> None:
         order, widths = (

@@ -31,13 +31,23 @@ class Reporter:
     group: int
     values: NDArray[np.float64]
     rows: NDArray[np.int64] | int
+    findings: list[Finding]
+    lineage: list[LineageEvent]
+    _start: int = 0
     _born_in_full: set[int] | frozenset[int] = frozenset()
 
+    def pane(self, start: int, news: list[SpaceNews]) -> None:
+        """Adds to `findings` and `lineage`. `start` is the pane's first record."""
+        self._start, self._born_in_full = start, frozenset()
+        for notes in news:
+            self._space(notes)
+
     def row(self, record: int) -> int:
+        record += self._start
         return self.rows + record if isinstance(self.rows, int) else int(self.rows[record])
 
-    def space(self, notes: SpaceNews, lineage: list[LineageEvent]) -> list[Finding]:
-        space, findings = notes.space, []
+    def _space(self, notes: SpaceNews) -> None:
+        space, findings, lineage = notes.space, self.findings, self.lineage
         subspace = None if space.id == FULL_SPACE else space.variables
         born = set()
         for kind, subject, detail, record, score in notes.rows:
@@ -47,7 +57,7 @@ class Reporter:
                     born.add(int(subject))
                 continue
             index, worst = int(subject), int(record) - notes.context
-            value = self.values.item(space.columns[index], worst)
+            value = self.values.item(space.columns[index], self._start + worst)
             if (
                 subspace is None
                 or kind == BREAKS
@@ -57,7 +67,6 @@ class Reporter:
                 findings.append(self.queue.note_outliers(self.group, space.id, subspace, *outliers))
         if born and space.state["age"][0] > (1 if subspace is None else SETTLING_GROUPS):
             findings += self._births(notes, born)
-        return findings
 
     def _stands_out(self, notes: SpaceNews, column: int, value: float, score: float) -> bool:
         low, high = self.model.profile[ProfileRow.SCALE_LOW : ProfileRow.SCALE_HIGH + 1, column].tolist()

@@ -78,8 +78,6 @@ def _link_to(balls: BallIndex, ball: int, number: int) -> None:
     for entry in balls.sweep.entries[: keep_within(balls.points, balls.query, limit, balls.sweep, number)]:
         while entry & ALL:
             other = widen(balls.owners[lowest(entry)])
-            if balls.homes[ball] == ball:
-                balls.homes[ball] = balls.homes[other]
             _merge(balls, ball, other)
             entry &= ~(load(balls.owners, (entry >> WIDTH) * WIDTH) == other)
 

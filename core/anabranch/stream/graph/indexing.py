@@ -130,30 +130,26 @@ def _pack(source: Singles, left: Integers, origins: Integers, pool: Singles) -> 
 
 
 @leaf
-def _add_member(balls: BallIndex, ball: int, record: int) -> None:
-    end, lane = balls.starts[ball + 1], 1 << (record & 31)
-    balls.owners[record] = ball
-    if end > balls.starts[ball] and balls.entries[end - 1] >> WIDTH == record >> 5:
-        balls.entries[end - 1] |= lane
-    else:
-        balls.starts[ball + 1] = enter(balls.entries, end, record >> 5, lane)
-
-
-@leaf
 def _fill_ball(balls: BallIndex, candidates: Candidates, turn: int, left: Integers, origins: Integers) -> int:
-    """Makes a ball of the packed records that are `left` in a candidate's sweep. Returns their number."""
+    """Makes a ball of the packed records that are `left` in a candidate's sweep, and returns their number.
+    Any other record in the sweep links it to an earlier ball, which spares most searches for links."""
     ball, sweep = _open_ball(balls, candidates.queries[turn]), sweep_of(candidates, turn)
-    balls.homes[ball], balls.starts[ball + 1] = ball, balls.starts[ball]
-    reach, size = spread(ZERO), 0
+    reach, size, end, entry, linked = spread(ZERO), 0, balls.starts[ball], -1, 0
     for index in range(candidates.numbers[turn]):
-        block = sweep.entries[index] >> WIDTH
-        lanes = sweep.entries[index] & left[block]
-        left[block], size = left[block] & ~lanes, size + count(lanes)
+        found = sweep.entries[index]
+        block = np.uint64(found >> WIDTH)
+        lanes = found & left[block]
+        linked = found ^ lanes if (found ^ lanes) & ALL else linked
+        left[block], size = left[block] ^ lanes, size + count(lanes)
         reach = larger(reach, where(lanes, load(sweep.squares, index * WIDTH), ZERO))
         while lanes:
-            _add_member(balls, ball, origins[block * WIDTH + first(lanes)])
+            record = origins[np.uint64((found >> WIDTH) * WIDTH + first(lanes))]
+            balls.owners[np.uint64(record)], fresh = ball, entry >> WIDTH != record >> 5
+            entry, end = (record >> 5 << WIDTH if fresh else entry) | 1 << (record & 31), end + fresh
+            balls.entries[np.uint64(end - 1)] = entry
             lanes &= lanes - 1
-    balls.radii[ball] = math.sqrt(greatest(reach))
+    balls.homes[ball] = balls.homes[balls.owners[origins[lowest(linked)]]] if linked else ball
+    balls.radii[ball], balls.starts[ball + 1] = math.sqrt(greatest(reach)), end
     return size
 
 
@@ -164,14 +160,14 @@ def _index_the_rest(
     source, blocks, limit = balls.points, balls.sweep.entries, np.float32(balls.distance[0] ** 2)
     while size:
         _pack(source, left, origins, pool)
-        source, wasted = pool[: (size + WIDTH - 1) // WIDTH], 0
+        source, packed, wasted = pool[: (size + WIDTH - 1) // WIDTH], size, 0
         for block in range(len(source)):
             left[block] = present(size, block)
         # Packing costs about as much as sweeping one block for each record.
         while size and wasted <= size:
             number = widen(0)
             for block in range(len(source)):
-                number = enter(blocks, number, block, left[block])
+                number = enter(blocks, number, block, present(packed, block) if left[block] else 0)
             wasted += 2 * (number - (size + WIDTH - 1) // WIDTH)
             for turn in range(
                 sweep_for_next(source, left, blocks[0] >> WIDTH, limit, blocks[:number], candidates)

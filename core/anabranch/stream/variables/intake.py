@@ -81,7 +81,7 @@ def take_in(
             prefetch(variable.lows, start)
         values = column[:records] if by_record else flat[index * records : (index + 1) * records]
         previous_maximum = variable.maximum
-        size = survey(values, variable, column, few, many, spare)
+        size = survey(values, not by_record, variable, column, few, many, spare)
 
         gaps += records - size
         if size:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from anabranch.compiling import leaf, routine, step
 from anabranch.simd import (
+    ALL,
     WIDTH,
     count,
     greatest,
@@ -92,12 +93,18 @@ def _tail(column: Doubles, size: int, top: bool, few: Doubles, many: Doubles, sp
 
 @step
 def survey(
-    values: Doubles, variable: Any, column: Doubles, few: Doubles, many: Doubles, spare: Integers
+    values: Doubles,
+    copying: bool,
+    variable: Any,
+    column: Doubles,
+    few: Doubles,
+    many: Doubles,
+    spare: Integers,
 ) -> int:
     """Sets the variable's quantiles and activity from one group, and returns how many values are not gaps.
 
     The median is right to within a percentile, which is about its own sampling error. `column` gets the
-    values, with NaN for gaps and up to a whole number of blocks. They may be in it already.
+    values, with NaN for gaps and up to a whole number of blocks. Unless `copying`, they are in it already.
     """
     records, length = len(values), len(column)
     whole = records - records % WIDTH
@@ -108,8 +115,9 @@ def survey(
     for start in range(0, length, WIDTH):
         lanes = load(values, start) if start < whole else load(column, start)
         finite = magnitude(lanes) < HUGE
-        lanes = where(finite, lanes, np.nan)
-        store(column, start, lanes)
+        if finite != ALL or copying:
+            lanes = where(finite, lanes, np.nan)
+            store(column, start, lanes)
         size += count(finite)
         lowest, highest = smaller(lowest, lanes), larger(highest, lanes)
     variable.activity = 0.0
