@@ -29,7 +29,10 @@ def gather_between(values: Doubles, low: float, high: float, few: Doubles, spare
     number = blocks = 0
     for start in range(0, len(values), WIDTH):
         lanes = load(values, start)
-        inside = smaller(lanes - low, high - lanes) > 0.0  # one comparison, since its mask is the dear part
+        if low == -np.inf:
+            inside = lanes < high
+        else:  # One comparison each, since its mask is the dear part.
+            inside = lanes > low if high == np.inf else smaller(lanes - low, high - lanes) > 0.0
         spare[blocks] = start << WIDTH | inside
         blocks += inside != 0
         number += count(inside)

@@ -107,7 +107,7 @@ def scale_column(
     """The blocks to bend are listed in `spare` first, since no processor could predict them."""
     origin, gain, fill, outside = scale[variable, ORIGIN], scale[variable, GAIN], scale[variable, FILL], 0
     for block in range(len(points)):
-        ahead = (block + 8, variable) if len(points) > 2 * WIDTH else (block, variable + 1)
+        ahead = (block + 24, variable) if len(points) > 2 * WIDTH else (block, variable + 1)
         prefetch(points, (*ahead, 0))
         prefetch(points, (*ahead, WIDTH // 2))
         linear = _stretch(load(column, block * WIDTH), origin, gain, fill)

@@ -6,7 +6,7 @@ from anabranch.compiling import routine
 from anabranch.simd import NARROW, load8, prefetch, store, transposed
 from anabranch.stream.points import Doubles
 
-STRIP_VALUES = 32_768
+STRIP_VALUES = 65_536
 """So many values are transposed at once, and are still in cache when their turn comes."""
 
 
@@ -20,13 +20,12 @@ def strip_width(records: int, variables: int) -> int:
 def transpose(flat: Doubles, records: int, begin: int, end: int, columns: Doubles) -> None:
     """Fills the rows from `begin` to `end` of `columns`, from values that lie one record after another."""
     width, whole = len(columns), records - records % NARROW
-    squares, ahead = end - (end - begin) % NARROW, (NARROW + 512 // (end - begin)) * width
+    squares, ahead = end - (end - begin) % NARROW, (NARROW + 1536 // (end - begin)) * width
     for start in range(0, whole, NARROW):
         for variable in range(begin, squares, NARROW):
             at = start * width + variable
             for row in range(NARROW):
                 prefetch(flat, at + row * width + ahead + NARROW - 1)
-                prefetch(columns, (variable + row, start + 3 * NARROW))
             square = transposed(
                 (
                     load8(flat, at),
