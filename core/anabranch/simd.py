@@ -354,6 +354,33 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def flush_subnormals(typing: Any, wanted: Any) -> Any:
+    """Says if this thread rounds subnormal results to zero, and then sets that. Only x86 is slow at them."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not context.codegen().magic_tuple()[0].startswith("x86"):
+            return values[0]
+        control, flag = cgutils.alloca_once(builder, _I32), _I32(1 << 15)
+
+        def move(instruction: str) -> None:
+            kind = ir.FunctionType(ir.VoidType(), [control.type])
+            builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{instruction}"), [control]
+            )
+
+        move("stmxcsr")
+        before = builder.load(control)
+        builder.store(
+            builder.select(values[0], builder.or_(before, flag), builder.and_(before, builder.not_(flag))),
+            control,
+        )
+        move("ldmxcsr")
+        return builder.icmp_unsigned("==", builder.and_(before, flag), flag)
+
+    return types.boolean(types.boolean), lower
+
+
+@intrinsic
 def borrow(typing: Any, array: Any) -> Any:
     """The same array with no count of references, which is dear to keep. Python must hold it meanwhile."""
 

@@ -69,3 +69,10 @@ def test_the_usual_range():
     expected = np.array([naive.usual_range(column, 20) for column in table.T])
     assert np.c_[low, high][:3] == pytest.approx(expected, abs=1e-5)
     assert np.isnan([low[3], high[3]]).all()
+
+
+def test_the_callers_arithmetic_keeps_its_subnormal_numbers():
+    values = np.random.default_rng(0).normal(size=(1_000, 2))
+    values[900:] += 50
+    assert IncidentDetector().update(values).incidents
+    assert np.float32(1e-30) * np.float32(1e-10) > 0

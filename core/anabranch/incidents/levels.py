@@ -96,6 +96,7 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
     lasted = int(state.keys["records"][slot] - state.members["joined"][slot, column]) if rows[MEMBER] else 0
     recent = state.trail[slot, onset.places(state, slot, min(lasted, TRAIL)), column].astype(float)
     values = recent[recent == recent]
+    steps = np.abs(values[1:] - values[:-1])
     mean, low, high, pace = (float(rows[row]) for row in (MEAN, LOW, HIGH, PACE))
     state.members["approved"][slot, column] = level is not None
     if level is None:
@@ -105,9 +106,9 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
     if seen_to_last := (
         len(values) >= FEWEST_VALUES
         and values.min() <= level <= values.max()
-        and (abs(np.median(values) - level) <= max(high - low, 3 * np.median(np.abs(np.diff(values)))))
+        and (abs(_median(values) - level) <= max(high - low, 3 * _median(steps)))
     ):
-        new_pace = np.abs(np.diff(values)).mean()
+        new_pace = steps.mean()
         half = max(values.max() - level, level - values.min())
         new = values.min() - half / 4, values.max() + half / 4
     else:
@@ -120,10 +121,16 @@ def settle(state: DetectorState, slot: int, column: int, level: float | None) ->
         rows[GAP_SHARE] = 1 - len(values) / len(recent)
     if seen_to_last:
         if new_pace > NOISIER * pace:
-            _allow_steps(state, slot, column, np.quantile(np.abs(np.diff(values)), 0.99))
+            _allow_steps(state, slot, column, np.quantile(steps, 0.99))
         state.members["accepted"][slot, column] = state.keys["accepted"][slot] = state.keys["records"][slot]
     rows[FORMER_REST] = rows[REST]
     _move(state, slot, column, level, new, new_pace)
+
+
+def _median(values: NDArray[np.float64]) -> float:
+    """NumPy's takes ten times as long on so few."""
+    ordered = np.sort(values)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def go_back(state: DetectorState, slot: int, column: int) -> None:

@@ -43,9 +43,10 @@ def find(state: DetectorState, slot: int, columns: list[int], most: int) -> tupl
     for column, kind in zip(columns, kinds, strict=True):
         if (departures := EVIDENCE[kind].departures) is not None:
             series = departures(_recent(state, slot, column, kind, trail))[::-1]
-            gains = np.nancumsum(series) ** 2 / np.maximum(np.cumsum(series == series), 1)
+            series = np.where(known := series == series, series, 0)
+            gains = series.cumsum() ** 2 / np.maximum(known.cumsum(), 1)
             # Over what the best fit leaves, so that a clear variable outvotes a doubtful one.
-            fit += gains / (np.nansum(series**2) - 0.999 * gains.max() + 1e-300)
+            fit += gains / ((series**2).sum() - 0.999 * gains.max() + 1e-300)
     return strongest, int(fit.argmax()) + 1
 
 
@@ -68,7 +69,11 @@ def look_back(state: DetectorState, slot: int, columns: list[int], count: int) -
 def _recent(state: DetectorState, slot: int, column: int, kind: int, trail: NDArray[np.float64]) -> Recent:
     rows, panel = rows_of(state, slot, column), column - column % PANEL
     others = slice(panel, min(panel + PANEL, state.members.shape[1]))
-    centred = np.nan_to_num(trail[:, others] - row_of(state, slot, MEAN)[others])
+
+    def expected() -> NDArray[np.float64]:
+        centred = np.nan_to_num(trail[:, others] - row_of(state, slot, MEAN)[others])
+        return rows[MEAN] + (centred * state.weights[slot, : centred.shape[1], column]).sum(1)
+
     low = WEEK_LOW if kind == WEEKLY else DAY_LOW
     return Recent(
         values=trail[:, column],
@@ -76,7 +81,7 @@ def _recent(state: DetectorState, slot: int, column: int, kind: int, trail: NDAr
         slow=state.members["slow"][slot, column],
         rest=rows[REST],
         pace=rows[PACE],
-        expected=rows[MEAN] + (centred * state.weights[slot, : centred.shape[1], column]).sum(1),
+        expected=expected,
         low=rows[low],
         high=rows[low + 1],
     )

@@ -41,7 +41,7 @@ from anabranch.incidents.state import (
     VALUE,
 )
 from anabranch.incidents.tiles import Tiles
-from anabranch.simd import NARROW, first, larger, load8, magnitude, spread8, total, where
+from anabranch.simd import NARROW, first, greatest, larger, load8, magnitude, spread8, total, where
 
 FIRED, SUDDEN, BROAD, NAMED, GREW, LEFT, OUTLASTED, RETURNED = (1 << bit for bit in range(8))
 """The news that a record can hold for a variable."""
@@ -108,7 +108,7 @@ def fire(
     news = False
     for at in range(0, len(members), NARROW):
         due = load8(work, (RATIO, at)) > 1 if broad < 0 else every_lane(len(members) - at)
-        suspects = _suspects(key, rows, at) if due else 0
+        suspects = _suspects(key, rows, at, greatest(load8(work, (RATIO, at)))) if due else 0
         if broad < 0 and key.records - key.accepted > GRACE:
             value, low = load8(work, (VALUE, at)), load8(rows, (FORMER_LOW, at))
             due &= suspects | ((value >= low) & (value <= load8(rows, (FORMER_HIGH, at))))
@@ -139,12 +139,15 @@ def every_lane(variables: int) -> int:
 
 
 @leaf
-def _suspects(key: Any, rows: Tiles, at: int) -> int:
-    """A mask of the variables, from `at` on, that may be past a limit."""
+def _suspects(key: Any, rows: Tiles, at: int, ratio: float) -> int:
+    """A mask of the variables, from `at` on, that may be past a limit. `ratio` is their greatest."""
     past = 0
     for kind in range(KINDS):
         least = min(key.limits[kind], key.mix_limit) if kind == LEVEL else key.limits[kind]
-        past |= magnitude(load8(rows, (SMOOTHED + kind, at))) * load8(rows, (BY_RECORD + kind, at)) > least
+        if ratio > least:
+            past |= (
+                magnitude(load8(rows, (SMOOTHED + kind, at))) * load8(rows, (BY_RECORD + kind, at)) > least
+            )
     return past
 
 

@@ -8,7 +8,7 @@ from anabranch.incidents import limits, members, peaks, reading, rules, weighing
 from anabranch.incidents.evidence import relation, rhythm
 from anabranch.incidents.state import AHEAD, HEED, JUMP, ROWS, TRAIL, WORK_ROWS, DetectorState
 from anabranch.incidents.tiles import tiles_of
-from anabranch.simd import borrow
+from anabranch.simd import borrow, flush_subnormals
 
 _row_tiles, _work_tiles = tiles_of(ROWS), tiles_of(WORK_ROWS)
 
@@ -56,6 +56,8 @@ def scan(
         work[HEED, column] = 1
         for row in range(AHEAD):
             ahead[row, column] = np.nan
+    # A still variable's tiny residuals give subnormal products, which are slow.
+    flushing, last = flush_subnormals(True), stop
     for record in range(start, stop):
         slot, time = np.uint64(slots[record]), times[record]
         key, rows, origin = keys[slot], _row_tiles(all_rows[slot]), origins[slot]
@@ -93,5 +95,7 @@ def scan(
             peaks.summarise(key, rows, past[slot], records[slot], usuals[slot])
             limits.set_limits(key, rows, records[slot])
         if news:
-            return record
-    return stop
+            last = record
+            break
+    flush_subnormals(flushing)
+    return last

@@ -15,7 +15,7 @@ class Recent(NamedTuple):
         values: NaN for gaps. The other figures are in the same units.
         slow: Its slow average before the incident.
         rest: Its resting level.
-        expected: What the other variables predict for each record.
+        expected: Works out what the other variables predict for each record.
         low, high: Its usual range, at this time of day if the evidence is about rhythm.
     """
 
@@ -24,7 +24,7 @@ class Recent(NamedTuple):
     slow: float
     rest: float
     pace: float
-    expected: NDArray[np.float64]
+    expected: Callable[[], NDArray[np.float64]]
     low: float
     high: float
 

@@ -29,7 +29,7 @@ KIND = EvidenceKind(
     weight=3,
     growth=0.6,
     reach=64,
-    departures=lambda recent: recent.values - recent.expected,
+    departures=lambda recent: recent.values - recent.expected(),
     one="no longer fitted the other variables",
     several="no longer fitted the other variables",
 )
@@ -41,18 +41,29 @@ REFITTING = 8  # a fit waits for this fraction of new samples
 STEADY = 3  # values after which a variable is past any false start
 
 
+@leaf
+def _four_values(work: Tiles, first: int) -> Any:
+    return work[FILLED, first], work[FILLED, first | 1], work[FILLED, first | 2], work[FILLED, first | 3]
+
+
+@leaf
+def _weighed(weights: NDArray, row: int, at: int, values: Any) -> Any:
+    part = load8(weights, (row, at)) * values[0]
+    for index in range(1, 4):
+        part = multiply_add(load8(weights, (row + index, at)), values[index], part)
+    return part
+
+
 @routine
 def _predict(weights: NDArray, work: Tiles, variables: int) -> None:
     for at in range(0, variables, NARROW):
         store(work, (EXPECTED, at), spread8(0))
-    for first in range(0, variables, 4):
+    for first in range(0, variables, NARROW):
         other = first & (PANEL - 1)
-        a, b = spread8(work[FILLED, np.uint64(first)]), spread8(work[FILLED, np.uint64(first + 1)])
-        c, d = spread8(work[FILLED, np.uint64(first + 2)]), spread8(work[FILLED, np.uint64(first + 3)])
+        low, high = _four_values(work, first), _four_values(work, first + 4)
         for at in range(first - other, min(first - other + PANEL, variables), NARROW):
-            part = multiply_add(load8(weights, (other + 1, at)), b, load8(weights, (other, at)) * a)
-            rest = multiply_add(load8(weights, (other + 2, at)), c, load8(work, (EXPECTED, at)))
-            store(work, (EXPECTED, at), part + multiply_add(load8(weights, (other + 3, at)), d, rest))
+            part = _weighed(weights, other, at, low) + _weighed(weights, other + 4, at, high)
+            store(work, (EXPECTED, at), load8(work, (EXPECTED, at)) + part)
 
 
 @leaf
