@@ -93,7 +93,7 @@ def _correlate(
     r: Singles,
 ) -> None:
     standardise(points, records, scale, units, moments)
-    correlate(units, len(points) * WIDTH, moments, r)
+    correlate(units, len(points) * WIDTH, moments, np.zeros(len(r), np.int32), np.ones(len(r), np.int64), r)
 
 
 @kernel

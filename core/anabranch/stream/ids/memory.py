@@ -18,6 +18,7 @@ from anabranch.simd import (
     larger,
     load,
     multiply_add,
+    prefetch,
     spread,
     store,
     total,
@@ -87,6 +88,8 @@ def land(
     medoid, start = np.empty(width, np.float32), np.int64(0)
     every = choose_balls(balls, homes, ZERO)
     for slot in range(slots):
+        for line in range(0, WIDTH, 8):  # Most slots are dormant, and fail at this variable.
+            prefetch(memory, (slot + 4, start, line))
         landed = spread(np.float32(-1))
         possible, start = scale_if_near(memory, slot, scale, columns, limit * SLACK, start, remembered)
         unsure = 0

@@ -15,7 +15,7 @@ from anabranch.simd import (
     total,
     where,
 )
-from anabranch.stream.points import ZERO, Doubles, Singles, add_square, present
+from anabranch.stream.points import ZERO, Doubles, Integers, Labels, Singles, add_square, present
 from anabranch.stream.variables.scale import CLIP_HIGH, CLIP_LOW, clip
 from anabranch.stream.variables.state import Variables
 
@@ -104,21 +104,28 @@ def products(
 
 
 @step
-def correlate(units: Singles, length: int, moments: Singles, correlation: Singles) -> None:
-    """Fills `correlation` with Pearson's r: 0 on the diagonal, and for a variable that is still."""
-    moving = np.empty(len(moments) + 2, np.uint64)
-    number = 0
-    for index in range(len(moments)):
-        if moments[index, DEVIATION] > 0:
-            moving[number] = moving[number + 1] = moving[number + 2] = index
-            number += 1
-    for index in range(len(moments) if number < len(moments) else 0):
+def correlate(
+    units: Singles, length: int, moments: Singles, places: Labels, wanted: Integers, correlation: Singles
+) -> None:
+    """Fills `correlation` with Pearson's r: 0 on the diagonal, and for a variable that is still.
+
+    Two variables of which neither is `wanted` are not measured. They get 1 if they share a subspace, else 0.
+    """
+    moving, number, measured = np.empty(len(moments) + 2, np.uint64), 0, 0
+    for turn in range(2):
+        measured = number
+        for index in range(len(moments)):
+            if moments[index, DEVIATION] > 0 and (wanted[index] == 0) == turn:
+                moving[number] = moving[number + 1] = moving[number + 2] = index
+                number += 1
+    for one in range(len(moments) if measured < len(moments) else 0):
+        place = places[one] if places[one] >= 0 and not wanted[one] else len(moments)
         for other in range(len(moments)):
-            correlation[index, other] = 0
+            correlation[one, other] = (places[other] == place) & (wanted[other] == 0)
     # A strip of rows stays in cache while all the rows before it pass by.
     for strip in range(0, number, STRIP):
         end = min(strip + STRIP, number)
-        for row in range(0, end, 3):
+        for row in range(0, min(end, measured), 3):
             a, b, c = others = moving[row], moving[row + 1], moving[row + 2]
             for one in moving[max(strip, row) : end]:
                 found = products(units, length, one, others)

@@ -122,22 +122,26 @@ def review(
 ) -> int:
     """Counts `records` of one group against the places, and says what is due.
 
-    While no place is in doubt, sketches of the variables are tried first, with no margin. Only if they
-    disagree with a place, or something is due, or `exactly`, are the last two arrays filled, exactly.
+    Sketches of the variables are tried first, with no margin. Only the variables that they misplace, or that
+    are in doubt, are measured exactly. If something is due, or `exactly`, all are, into the last two arrays.
     """
-    number, valleys_due = len(variables), False
+    number, (places, awake) = len(variables), _places(variables)
+    suspects, doubted, contradicted = (
+        np.zeros(number, np.int64),
+        np.zeros(number, np.int64),
+        np.zeros(number, np.int64),
+    )
+    exactly |= (number < SKETCHED_VARIABLES and stride == 1) or records <= 4 * SKETCH - WIDTH
+    if not exactly:
+        sketch(points, records // WIDTH, stride, scale, group, sketches)
+        _mark_strays(variables, places, sketched_pieces(sketches, level, places, awake, suspects), suspects)
+    suspected, valleys_due = 0, False
     for index in range(number):
         variable = variables[index]
         valleys_due |= variable.place == UNLINKED and (variable.valley_doubts or group % VALLEY_EVERY == 0)
-        exactly |= variable.doubted_for > 0
-    doubted, contradicted = np.zeros(number, np.int64), np.zeros(number, np.int64)
-    agreed = not exactly and (number >= SKETCHED_VARIABLES or stride > 1) and records >= 4 * SKETCH - WIDTH
-    if agreed:
-        sketch(points, records // WIDTH, stride, scale, group, sketches)
-        places, awake = _places(variables)
-        pieces = sketched_pieces(sketches, level, places, awake, doubted)
-        agreed = not _mark_strays(variables, places, pieces, doubted)
-    if agreed and not valleys_due:
+        suspects[index] |= exactly or variable.doubted_for > 0
+        suspected += suspects[index]
+    if not (suspected or valleys_due):
         return STEADY
     if stride > 1:
         points = _thinned(points, stride, records, group, room)
@@ -149,21 +153,14 @@ def review(
             depth = _depth(units, moments, index, records, variable.activity, bins)
             differs = depth < VALLEY_LOST if variable.valley else depth > VALLEY_FOUND
             variable.valley_doubts = variable.valley_doubts + 1 if differs else 0
-        agreed &= variable.valley_doubts < AMENDMENT_GROUPS
-    if agreed:
-        return STEADY
-    correlate(units, length, moments, correlation)
-    weigh_links(units, records, moments, correlation, variables, strength)
-    link = max(level, chance_level(records, number))
-    if _misplaced(
-        strength,
-        variables,
-        min(link + DOUBT_MARGIN, (1 + link) / 2),
-        max(level - DOUBT_MARGIN, level / 2),
-        doubted,
-    ):
-        link = min(link + CONTRADICTION_MARGIN, (1 + link) / 2)
-        _misplaced(strength, variables, link, max(level - CONTRADICTION_MARGIN, level / 2), contradicted)
+    if suspected:
+        correlate(units, length, moments, places, suspects, correlation)
+        weigh_links(units, records, moments, correlation, variables, strength)
+        link = max(level, chance_level(records, number))
+        above, below = min(link + DOUBT_MARGIN, (1 + link) / 2), max(level - DOUBT_MARGIN, level / 2)
+        if _misplaced(strength, variables, above, below, doubted):
+            above = min(link + CONTRADICTION_MARGIN, (1 + link) / 2)
+            _misplaced(strength, variables, above, max(level - CONTRADICTION_MARGIN, level / 2), contradicted)
     watched = confirmed = 0
     for index in range(number):
         variable = variables[index]
@@ -173,7 +170,13 @@ def review(
         confirmed += variable.contradicted_for >= WINDOW_GROUPS
         if max(variable.doubted_for, variable.valley_doubts) >= AMENDMENT_GROUPS:
             due = AMEND
-    return OPEN if confirmed > max(1, WINDOW_SHARE * watched) else due
+    due = OPEN if confirmed > max(1, WINDOW_SHARE * watched) else due
+    if due and suspected < number:
+        for index in range(number):
+            suspects[index] = True
+        correlate(units, length, moments, places, suspects, correlation)
+        weigh_links(units, records, moments, correlation, variables, strength)
+    return due
 
 
 @kernel
