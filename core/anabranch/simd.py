@@ -176,6 +176,14 @@ def _has_mask_registers(context: Any) -> bool:
     return "+avx512bw" in context.codegen().magic_tuple()[2]
 
 
+@intrinsic
+def holds_four(typing: Any) -> Any:
+    """Whether the registers hold four running sums of 32 lanes and their terms. It is a constant."""
+    return types.boolean(), lambda context, *_: context.get_constant(
+        types.boolean, _has_mask_registers(context)
+    )
+
+
 def _opaque(builder: Any, value: Any) -> Any:
     """The same value, with its origin hidden from the optimiser."""
     return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)

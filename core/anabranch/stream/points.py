@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch.compiling import leaf
-from anabranch.simd import WIDTH, fill, first, least, load, multiply_add, spread, where
+from anabranch.simd import WIDTH, fill, first, holds_four, least, load, multiply_add, spread, where
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -74,18 +74,28 @@ def squared_distances(points: Singles, block: int, query: Singles) -> Singles:
 
 
 @leaf
+def _add_two(
+    a: Singles, b: Singles, lanes: Singles, queries: Singles, row: int, variable: Any
+) -> tuple[Singles, Singles]:
+    one, two = queries[np.uint64(row), variable], queries[np.uint64(row + 1), variable]
+    return add_square(a, lanes - one), add_square(b, lanes - two)
+
+
+@leaf
 def four_squares(
     points: Singles, block: int, begin: int, end: int, queries: Singles, row: int, sums: Four
 ) -> Four:
-    """Adds some variables to a block's squared distances from four rows of `queries`. With fewer, the
-    processor would wait for each sum's last term, or for memory."""
+    """Adds some variables to a block's squared distances from four rows of `queries`. They run side by side,
+    as many as the registers hold, or the processor would wait for each sum's last term, or for memory."""
     a, b, c, d = sums
     for variable in range(np.uint64(begin), np.uint64(end)):
         lanes = load(points, (block, variable, 0))
-        a = add_square(a, lanes - queries[np.uint64(row), variable])
-        b = add_square(b, lanes - queries[np.uint64(row + 1), variable])
-        c = add_square(c, lanes - queries[np.uint64(row + 2), variable])
-        d = add_square(d, lanes - queries[np.uint64(row + 3), variable])
+        a, b = _add_two(a, b, lanes, queries, row, variable)
+        if holds_four():
+            c, d = _add_two(c, d, lanes, queries, row + 2, variable)
+    if not holds_four():
+        for variable in range(np.uint64(begin), np.uint64(end)):
+            c, d = _add_two(c, d, load(points, (block, variable, 0)), queries, row + 2, variable)
     return a, b, c, d
 
 
@@ -95,15 +105,27 @@ def four_zeros() -> Four:
 
 
 @leaf
+def _weigh_two(
+    a: Singles, b: Singles, lanes: Singles, weights: Singles, row: int, index: Any
+) -> tuple[Singles, Singles]:
+    one, two = weights[np.uint64(row), index], weights[np.uint64(row + 1), index]
+    return multiply_add(lanes, one, a), multiply_add(lanes, two, b)
+
+
+@leaf
 def four_sums(points: Singles, block: int, begin: int, end: int, weights: Singles, row: int) -> Four:
     """A block's sums over some variables, by each of four rows of weights."""
     a = b = c = d = spread(ZERO)
     for index in range(np.uint64(end - begin)):
         lanes = load(points, (block, np.uint64(begin) + index, 0))
-        a = multiply_add(lanes, weights[np.uint64(row), index], a)
-        b = multiply_add(lanes, weights[np.uint64(row + 1), index], b)
-        c = multiply_add(lanes, weights[np.uint64(row + 2), index], c)
-        d = multiply_add(lanes, weights[np.uint64(row + 3), index], d)
+        a, b = _weigh_two(a, b, lanes, weights, row, index)
+        if holds_four():
+            c, d = _weigh_two(c, d, lanes, weights, row + 2, index)
+    if not holds_four():
+        for index in range(np.uint64(end - begin)):
+            c, d = _weigh_two(
+                c, d, load(points, (block, np.uint64(begin) + index, 0)), weights, row + 2, index
+            )
     return a, b, c, d
 
 

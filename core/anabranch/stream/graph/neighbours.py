@@ -83,7 +83,8 @@ def _keep_least(row: Singles, near: Singles, places: Integers, neighbours: Label
 def find_neighbours(points: Singles, records: Integers, neighbours: Labels, squares: Singles) -> None:
     """Fills a row of the last two for each of `records`, nearest first. A row holds at most 32."""
     length = len(points) * WIDTH
-    queries, rows = np.empty((TILE, points.shape[1]), np.float32), np.empty((TILE, length), np.float32)
+    # The spare line keeps the rows out of each other's sets in the processor's cache.
+    queries, rows = np.empty((TILE, points.shape[1]), np.float32), np.empty((TILE, length + 16), np.float32)
     near, places = np.empty(length + WIDTH, np.float32), np.empty(2 * length + WIDTH, np.int64)
     for begin in range(0, len(records), TILE):
         for index in range(TILE):
@@ -91,4 +92,4 @@ def find_neighbours(points: Singles, records: Integers, neighbours: Labels, squa
         _measure(points, queries, min(TILE, len(records) - begin), rows)
         for index in range(begin, min(begin + TILE, len(records))):
             rows[index - begin, records[index]] = ENDLESS
-            _keep_least(rows[index - begin], near, places, neighbours[index], squares[index])
+            _keep_least(rows[index - begin, :length], near, places, neighbours[index], squares[index])
