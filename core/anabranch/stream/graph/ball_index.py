@@ -18,9 +18,9 @@ from anabranch.stream.points import ENDLESS, Doubles, Integers, Labels, Singles,
 UNINDEXED, PADDING = -1, -2
 SLACK = 1.001
 """Bounds that spare work are widened by this, so that rounding never hides a link."""
-REMOTE, REMOTE_ENTRIES = 8, 3
+REMOTE = 8
 """A query this many of the index's distances from every leader is about as far from all of a cluster, so
-no ball could be ruled out. It is measured to a few entries of the nearest ball, which errs by under 1/7."""
+no ball could be ruled out. It is measured to the nearest leader, which errs by under 1/7."""
 EXACT_BLOCKS = 64
 """In a pane of no more blocks, every search is exact."""
 
@@ -96,15 +96,6 @@ def keep_in_reach(balls: BallIndex, distance: float, number: int) -> int:
 
 
 @leaf
-def enter_ball(balls: BallIndex, ball: int, most: int, sweep: Sweep) -> int:
-    """Starts a sweep with at most that many of a ball's entries. The first holds its leader."""
-    number = min(balls.starts[ball + 1] - balls.starts[ball], most)
-    for index in range(number):
-        sweep.entries[index] = balls.entries[balls.starts[ball] + index]
-    return number
-
-
-@leaf
 def enter_balls(balls: BallIndex, chosen: int) -> int:
     """Starts the sweep of records with those of the balls in the first `chosen` entries of `near`."""
     entries, masks, number = balls.sweep.entries, balls.masks, 0
@@ -136,17 +127,15 @@ def choose_balls(balls: BallIndex, marks: Labels, low: float) -> int:
 def nearest_member(balls: BallIndex, entries: int, bound: float) -> tuple[int, float]:
     """The record of the chosen balls that is nearest to the query, within `bound`, and its squared distance;
     or (-1, infinity)."""
-    number, remote, chosen = widen(0), False, balls.chosen[:entries]
+    chosen = balls.chosen[:entries]
     if bound == ENDLESS:
         ball, square = nearest_of(balls.centres, chosen, balls.query, balls.near)
         if ball < 0:
             return ball, square
         bound = math.sqrt(square) * SLACK
-        remote = len(balls.points) > EXACT_BLOCKS and bound > REMOTE * balls.distance[0]
-        if remote:
-            number = enter_ball(balls, ball, np.int64(REMOTE_ENTRIES), balls.sweep)
-    if not remote:
-        number = enter_balls(balls, keep_in_reach(balls, bound, start_with(chosen, balls.near)))
+        if len(balls.points) > EXACT_BLOCKS and bound > REMOTE * balls.distance[0]:
+            return lowest(balls.entries[balls.starts[ball]]), square
+    number = enter_balls(balls, keep_in_reach(balls, bound, start_with(chosen, balls.near)))
     return closest(
         balls.sweep, keep_within(balls.points, balls.query, np.float32(bound * bound), balls.sweep, number)
     )

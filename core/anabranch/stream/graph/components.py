@@ -28,13 +28,12 @@ from anabranch.stream.graph.ball_index import (
     BallIndex,
     ball_blocks,
     choose_balls,
-    enter_ball,
     enter_balls,
     keep_in_reach,
 )
 from anabranch.stream.graph.indexing import build_index
 from anabranch.stream.graph.scratch import TARGET_SQUARES, TARGETS, SearchScratch
-from anabranch.stream.graph.sweeping import Sweep, enter, keep_within
+from anabranch.stream.graph.sweeping import Sweep, enter, keep_within, start_with
 from anabranch.stream.points import (
     ENDLESS,
     Integers,
@@ -121,7 +120,7 @@ def _facing(balls: BallIndex, ball: int, other: int, sweep: Sweep) -> int:
     """Sweeps for the ball's records that may be linked to the other ball, whose leader becomes the query."""
     take(balls.centres, other, balls.query)
     limit = np.float32(((balls.distance[0] + balls.radii[other]) * SLACK) ** 2)
-    number = enter_ball(balls, ball, len(balls.points), sweep)
+    number = start_with(balls.entries[balls.starts[ball] : balls.starts[ball + 1]], sweep)
     return keep_within(balls.points, balls.query, limit, sweep, number)
 
 

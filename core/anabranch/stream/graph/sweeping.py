@@ -22,6 +22,7 @@ from anabranch.stream.points import (
 
 FIRST_LOOK = 8
 """Blocks that are out of reach in this many variables are dropped, and again at eight times as many."""
+SIFTED_BLOCKS = 8
 
 
 class Sweep(NamedTuple):
@@ -79,11 +80,29 @@ def _extend(
     return kept
 
 
+@leaf
+def _sift(points: Singles, query: Singles, limit: float, entries: Integers, number: int) -> int:
+    """Few points lie beyond the scale, so where the query does, that variable alone rules out most."""
+    extreme, widest = 0, ZERO
+    for variable in range(points.shape[1]):
+        gap = abs(query[variable] - np.float32(0.5))
+        extreme, widest = variable if gap > widest else extreme, max(gap, widest)
+    if widest <= 0.5 or widest * widest <= limit:
+        return number
+    kept = 0
+    for entry in entries[:number]:
+        squares = _grow(spread(ZERO), points, entry, extreme, query[extreme])
+        kept = enter(entries, kept, entry >> WIDTH, (squares <= limit) & entry)
+    return kept
+
+
 @routine
 def keep_within(points: Singles, query: Singles, limit: float, sweep: Sweep, number: int) -> int:
     """Narrows the first `number` entries to the points whose squared distance is within the limit, and
     returns how many entries are left."""
     width = points.shape[1]
+    if number >= SIFTED_BLOCKS:
+        number = _sift(points, query, limit, sweep.entries, number)
     done = width if width < 2 * FIRST_LOOK else FIRST_LOOK
     number = _extend(points, query, limit, sweep, number, np.int64(0), done)
     while number and done < width:

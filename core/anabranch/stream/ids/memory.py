@@ -24,7 +24,14 @@ from anabranch.simd import (
     total,
     where,
 )
-from anabranch.stream.graph.ball_index import SLACK, BallIndex, ball_blocks, choose_balls, nearest_member
+from anabranch.stream.graph.ball_index import (
+    EXACT_BLOCKS,
+    SLACK,
+    BallIndex,
+    ball_blocks,
+    choose_balls,
+    nearest_member,
+)
 from anabranch.stream.graph.sweeping import enter, nearest_of
 from anabranch.stream.points import (
     ENDLESS,
@@ -45,7 +52,8 @@ MEDOID, LATEST = 0, 1
 RENEWED = 2
 """Sampled records replaced in each group."""
 MOST_MISSES = 4
-"""A record near no leader takes a search of the whole group. This many vain ones end a cluster's turn."""
+"""A record near no leader takes a search of the whole group. This many vain ones end a cluster's turn,
+and fewer in a pane of over `EXACT_BLOCKS`, where each is dearer and most records land by a leader."""
 
 
 @leaf
@@ -87,6 +95,7 @@ def land(
     remembered = np.empty((1, width, WIDTH), np.float32)
     medoid, start = np.empty(width, np.float32), np.int64(0)
     every = choose_balls(balls, homes, ZERO)
+    most_misses = min(MOST_MISSES, MOST_MISSES * EXACT_BLOCKS // len(balls.points) + 1)
     for slot in range(slots):
         for line in range(0, WIDTH, 8):  # Most slots are dormant, and fail at this variable.
             prefetch(memory, (slot + 4, start, line))
@@ -113,7 +122,7 @@ def land(
             unsure &= possible & (landed < ZERO)
         store(landings, (slot, 0), landed)
         misses = 0
-        while unsure and misses < MOST_MISSES:
+        while unsure and misses < most_misses:
             lane = first(unsure)
             unsure &= unsure - 1
             take(remembered, lane, query)
