@@ -11,6 +11,8 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+from llvmlite.binding import get_host_cpu_name
+
 from benchmarks import suites
 from benchmarks.harness import Row
 
@@ -33,7 +35,7 @@ def line(row: Row) -> str:
 def run(name: str) -> str:
     suite = importlib.import_module(f"{suites.__name__}.{name}")
     title, method = suite.__doc__.strip().split("\n\n", 1)
-    command = f"`python -m benchmarks {name}`, run with version {VERSION}"
+    command = f"`python -m benchmarks {name}`, run with version {VERSION} on `{get_host_cpu_name()}`"
     lines = [f"## {title.rstrip('.')}\n\n{method}\n\n{command}\n\n{HEADER}"]
     print(lines[0], flush=True)
     for row in suite.rows():

@@ -17,23 +17,24 @@ import pandas as pd
 import polars as pl
 
 from anabranch import SubspaceStream, river, sklearn
-from anabranch.stream import model
-from anabranch.stream.density import neighbours, peaks, sample
-from anabranch.stream.subspaces import windows
 from benchmarks.harness import Row, best_seconds, one_core
 from benchmarks.serving import whole_process
 from testbed.data import blobs
 
 SHAPES = [(5, 50, 400), (40, 1_000, 40), (1_000, 1_000, 4), (40, 100_000, 1)]
-KERNELS = [
-    *((model, name) for name in ("take_in", "scaled_points", "cluster_spaces")),
-    *((peaks, name) for name in ("measure", "join", "join_across_valleys")),
-    *((neighbours, "_search"), (sample, "_add"), (windows, "review")),
-]
 FIRST_CALL = "import numpy, anabranch; anabranch.SubspaceStream().update(numpy.random.rand(1000, 5))"
 
 
+def kernels():
+    """Each name under which a module of the stream holds a kernel. Only kernels release the GIL."""
+    for module in [module for name, module in sys.modules.items() if name.startswith("anabranch.stream")]:
+        for name, value in vars(module).items():
+            if getattr(value, "targetoptions", {}).get("nogil"):
+                yield module, name
+
+
 def kernel_seconds(groups):
+    feed(SubspaceStream().update, groups)
     spent = []
 
     def timed(kernel):
@@ -46,7 +47,7 @@ def kernel_seconds(groups):
         return call
 
     with ExitStack() as patches:
-        for module, name in KERNELS:
+        for module, name in list(kernels()):
             patches.enter_context(patch.object(module, name, timed(getattr(module, name))))
         for _ in range(5):
             spent.append(0.0)
@@ -77,10 +78,10 @@ def ways_in(groups):
 
 def shape_rows(variables, size, number):
     groups = np.split(blobs(np.random.default_rng(2), size * number, variables), number)
-    kernels, records = kernel_seconds(groups), size * number
+    in_kernels, records = kernel_seconds(groups), size * number
     for way, make, items, convert in ways_in(groups):
         ours = best_seconds(lambda: feed(make(), items), 5)  # noqa: B023
-        floor = kernels + best_seconds(lambda: feed(convert, items), 5)  # noqa: B023
+        floor = in_kernels + best_seconds(lambda: feed(convert, items), 5)  # noqa: B023
         case = f"{variables:,} variables, groups of {size:,}: {way}"
         yield Row(
             case, 1e9 * ours / records, "ns a record", "the floor", 1e9 * floor / records, "at most 3 times"
