@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,11 +15,13 @@ from typing import Any
 from anabranch_service.hosting.startup import lasting_objects
 
 _NOTICE = "Compiling the kernels for this machine. This happens once, and takes about half a minute."
-_WARM_UPS = (  # in an order that gives two helpers equal work
+_WARM_UPS = (  # Two helpers take a half each. The short ones come last, so that both end together.
     "anabranch.stream.model:warm_up_clusters",
-    "anabranch_service.processing.telemetry:warm_up",
-    "anabranch.stream.engine:warm_up",
+    "anabranch_service.processing.warming:fleets",
+    "anabranch_service.processing.warming:shaping",
     "anabranch.incidents.detector:warm_up",
+    "anabranch.stream.engine:warm_up",
+    "anabranch_service.processing.warming:events",
 )
 
 
@@ -47,9 +50,9 @@ def _warm_up(name: str, may_compile: Callable[[str], bool]) -> bool:
 
     class Gate(event.Listener):
         def on_start(self, started: Any) -> None:
-            kernel = started.data["dispatcher"]
+            kernel, types = started.data["dispatcher"], started.data["args"]
             if kernel.targetoptions.get("nogil") and not may_compile(
-                f"{kernel.__module__}.{kernel.__name__}"
+                f"{kernel.__module__}.{kernel.__name__}{types}"
             ):
                 raise _LeftToOthers
 
@@ -69,7 +72,7 @@ def _compile_in_helpers() -> None:
         return
     with suppress(OSError), tempfile.TemporaryDirectory() as claims:
         command, nothing = [sys.executable, "-P", "-m", __name__, claims], subprocess.DEVNULL
-        firsts = range(0, len(_WARM_UPS), 1 if (os.cpu_count() or 1) > 2 else 2)
+        firsts = range(0, len(_WARM_UPS), 1 if (os.cpu_count() or 1) > 2 else len(_WARM_UPS) // 2)
         for helper in [subprocess.Popen([*command, str(at)], stdin=nothing, stderr=nothing) for at in firsts]:
             helper.wait()
 
@@ -79,7 +82,7 @@ def _help(claims: Path, first: int) -> None:
 
     def claim(kernel: str) -> bool:
         with suppress(FileExistsError):
-            (claims / kernel).touch(exist_ok=False)
+            (claims / sha256(kernel.encode()).hexdigest()).touch(exist_ok=False)
             return True
         return False
 

@@ -2,24 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-
-from anabranch import IncidentDetector
 from anabranch.stream.sentences import counted
 from anabranch_connectors.batches import Roles
 from anabranch_connectors.config.reading import ReadOptions
-from anabranch_connectors.records.numbers import as_arrow, strings
 from anabranch_connectors.store.fleet import FleetSummary
 from anabranch_connectors.store.model import ShapeStatus
-from anabranch_service.processing.grouping import Records
 from anabranch_service.processing.key_history import KeyHistory
-from anabranch_service.processing.shaping.holding import Holding
-from anabranch_service.processing.shaping.rates import Rates
 from anabranch_service.processing.shaping.shape import Shape
-from anabranch_service.processing.shaping.shaper import Shaped, Shaper
-from anabranch_service.processing.shaping.spans import Spans
-from anabranch_service.processing.shaping.ticks import Ticks
+from anabranch_service.processing.shaping.shaper import Shaper
 from anabranch_service.processing.watching import Watching
 
 
@@ -97,16 +87,3 @@ class Telemetry:
             f"Dropped, since a newer one had come: {counted(status.dropped, noun)}.": status.dropped,
         }
         return [sentence for sentence, due in told.items() if due]
-
-
-def warm_up() -> None:
-    """Loads the kernels of every shape, or compiles them, so that no stream's first records wait for that."""
-    keys, rows = np.zeros(2, np.int64), np.arange(2)
-    text = pa.table({"key": strings(as_arrow(keys))})
-    records = Records(("value",), np.ones((1, 2)), rows, np.arange(2.0), text, None, None)
-    Holding(always=False).fill(records, keys)
-    Ticks(0.0, patient=False).place(keys, None)
-    Spans(1.0, ()).add(records, keys)
-    for _ in Rates().convert(records, keys, keys == 0):
-        shaped = Shaped(records, keys, keys == 0, ())
-        Watching.of(Shape(by=("key",), events=True)).learn(IncidentDetector(), shaped, ["0"])

@@ -79,7 +79,7 @@ def compare(
         surprise: Raised for each record, to 1 where its error would be an alarm if it lasted.
     """
     signs = [(0, 0, 0.0, 0.0, 0.0, 0.0, 0, 0.0) for _ in range(0)]
-    sample, start = np.empty(_SAMPLE), 0
+    sample, start = np.empty(_SAMPLE), np.int64(0)  # With a plain 0, its steps are compiled twice.
     for tick in range(len(stops)):
         stop = stops[tick]
         for row in range(len(values)):
