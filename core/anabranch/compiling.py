@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 
 _njit: Any = numba.njit  # its annotation lacks the options below
 
@@ -78,17 +78,27 @@ class _LazyLibrary(JITCodeLibrary):
             codegen._library_class = cls
 
 
+_flags: Any = Flags
+_DEFAULT_FLAGS = _flags().values()
+
+
+def _flag_values(flags: Any) -> dict[str, Any]:
+    """numba compares its flags for every call that it types, and would read them one by one for that."""
+    return _DEFAULT_FLAGS | flags._values
+
+
 class _KernelCompiler(Compiler):
     """Compiles in about half the time. numba's lock is held meanwhile, so no other compilation is touched."""
 
     def compile_extra(self, function: Any) -> Any:
         codegen, collecting = self.state.targetctx.codegen(), gc.isenabled()
         library, codegen._library_class = codegen._library_class, _LazyLibrary
+        values, _flags.values = _flags.values, _flag_values
         gc.disable()
         try:
             return super().compile_extra(function)
         finally:
-            codegen._library_class = library
+            codegen._library_class, _flags.values = library, values
             if collecting:
                 gc.enable()
 
