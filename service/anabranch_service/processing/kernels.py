@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
@@ -74,7 +75,8 @@ def _compile_in_helpers() -> None:
         command, nothing = [sys.executable, "-P", "-m", __name__, claims], subprocess.DEVNULL
         firsts = range(0, len(_WARM_UPS), 1 if (os.cpu_count() or 1) > 2 else len(_WARM_UPS) // 2)
         for helper in [subprocess.Popen([*command, str(at)], stdin=nothing, stderr=nothing) for at in firsts]:
-            helper.wait()
+            while helper.poll() is None:  # Lying still in `wait`, this process would be taken for frozen.
+                time.sleep(0.05)
 
 
 def _help(claims: Path, first: int) -> None:
