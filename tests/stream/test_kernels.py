@@ -2,6 +2,7 @@
 
 import itertools
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from anabranch import SubspaceStream
 from anabranch.stream.explain import scaled
 from anabranch.stream.model import Model
 from anabranch.stream.results import ProfileRow
+from anabranch.stream.subspaces import correlation
 from tests.stream import naive
 from tests.stream.streams import CORNERS, SQUARE, blobs, blocks, in_fours, run, subspaces_of
 
@@ -274,3 +276,23 @@ def test_the_papers_method_opens_a_window_whenever_the_subspaces_differ():
     differs = [one != other for one, other in itertools.pairwise(layouts)]
     assert np.diff([result.window for result in results]).tolist() == differs
     assert sum(differs) > 10
+
+
+@numba.njit
+def product_of_steps(one, other, records):
+    weights = np.empty(records + 64, np.float32)
+    return correlation._step_weights(one, records, weights), correlation._dot(weights, other, records)
+
+
+@pytest.mark.parametrize("records", [30, 32, 33, 64, 65, 1_000, 4_095])
+@pytest.mark.parametrize("noise", [1, 1e-3])
+def test_steps_correlate_as_their_plain_differences_do(records, noise):
+    walks = noise * np.random.default_rng(records).normal(size=(2, records)).cumsum(axis=1)
+    walks += np.sin(np.linspace([0, 1], [3, 5], records).T)
+    rows = np.zeros((2, records + 64), np.float32)
+    rows[:, :records] = walks - walks.mean(axis=1, keepdims=True)
+    steps = np.diff(rows[:, :records].astype(float))
+    lengths = np.linalg.norm(steps, axis=1)
+    length, product = product_of_steps(*rows, records)
+    assert length == pytest.approx(lengths[0], rel=1e-5)
+    assert product == pytest.approx(steps[0] @ steps[1], abs=1e-3 * lengths.prod())

@@ -136,14 +136,31 @@ def correlate(
 
 
 @leaf
-def _step_correlation(units: Singles, records: int, one: int, other: int) -> float:
-    both = ones = others = spread(ZERO)
-    for block in range((records + WIDTH - 2) // WIDTH):
-        start, steps = block * WIDTH, present(records - 1, block)
-        a = where(steps, load(units, (one, start + 1)) - load(units, (one, start)), ZERO)
-        b = where(steps, load(units, (other, start + 1)) - load(units, (other, start)), ZERO)
-        both, ones, others = multiply_add(a, b, both), multiply_add(a, a, ones), multiply_add(b, b, others)
-    return abs(total(both)) / math.sqrt(max(total(ones) * total(others), 1e-30))
+def _step_weights(unit: Singles, records: int, weights: Singles) -> float:
+    """Fills `weights` so that their dot product with any row is that of the two rows' steps (summation by
+    parts). Returns the length of this row's steps."""
+    squares, weights[0] = spread(ZERO), 0
+    for start in range(0, records, WIDTH):
+        steps = where(present(records - 1 - start, 0), load(unit, start + 1) - load(unit, start), ZERO)
+        store(weights, start + 1, steps)
+        squares = add_square(squares, steps)
+    for start in range(0, records, WIDTH):
+        store(weights, start, load(weights, start) - load(weights, start + 1))
+    return math.sqrt(total(squares))
+
+
+@leaf
+def _dot(one: Singles, other: Singles, records: int) -> float:
+    sums = spread(ZERO)
+    for start in range(0, records, WIDTH):
+        sums = multiply_add(load(one, start), load(other, start), sums)
+    return total(sums)
+
+
+@leaf
+def _beats_chance(r: float, records: float, reach: float) -> bool:
+    """Fisher's test. The first condition follows from the second, and spares most pairs its logarithm."""
+    return r * r * (records - 3) >= reach * (1 - r * r) and math.atanh(r) ** 2 * (records - 3) >= reach
 
 
 @step
@@ -157,24 +174,26 @@ def weigh_links(
 ) -> None:
     """Fills `strength` with |r|, but for pairs whose |r| may be the chance of two slow variables."""
     number = len(moments)
-    reach = 2 * math.log(100.0 * number**2)
+    reach, least = 2 * math.log(100.0 * number**2), max(STEP_LINK, chance_level(records, number))
+    weights, lengths = np.empty(records + 2 * WIDTH, np.float32), np.empty(number)
     for one in range(number):
         for other in range(number):
             strength[one, other] = abs(correlation[one, other])
     for one in range(number):
         if moments[one, PERSISTENCE] < 0.5:
             continue
+        lengths[one] = _step_weights(units[one], records, weights)
         for other in range(one):
             r, slowness = strength[one, other], moments[one, PERSISTENCE] * moments[other, PERSISTENCE]
             together = variables[one].place == variables[other].place >= 0
             if moments[other, PERSISTENCE] < 0.5 or (r < 0.4 and not together):
                 continue
             independent = records * (1 - slowness) / (1 + slowness)
-            if r >= SAME_TREND * math.sqrt(slowness) or math.atanh(r) ** 2 * (independent - 3) >= reach:
+            if r >= SAME_TREND * math.sqrt(slowness) or _beats_chance(r, independent, reach):
                 continue
-            steps = _step_correlation(units, records, one, other)
+            steps = abs(_dot(weights, units[other], records)) / max(lengths[one] * lengths[other], 1e-15)
             if together:
                 r = max(r, steps)
-            elif steps < max(STEP_LINK, chance_level(records, number)):
+            elif steps < least:
                 r = 0
             strength[one, other] = strength[other, one] = r
