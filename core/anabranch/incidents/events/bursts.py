@@ -158,11 +158,7 @@ def watch_rate(
         if rate.blocks:
             _add(rate, waited * FASTER * rate.fastest, now, rows[index], time)
             _add(lull, 0.0 if waited * rate.slowest > SLOWER else 3.0, now, rows[index], time)
-            limit = (
-                _limit(rate, rate, LEAST_FLOOD, np.bool_(False))
-                if rate.peak >= LEAST_FLOOD / 4
-                else LEAST_FLOOD
-            )
+            limit = _limit(rate, rate, LEAST_FLOOD, False) if rate.peak >= LEAST_FLOOD / 4 else LEAST_FLOOD
             if rate.blocks > 1:
                 _raise(floods[index], rate, rate.level / limit * (rate.level >= rate.peak), rate.fastest, now)
                 _raise(ebbs[index], lull, lull.level / LEAST_LULL, rate.slowest, now)
